@@ -1,0 +1,1 @@
+"""Photomask compiles stencils for the Cerebras wafer, and simulates the wafer."""
