@@ -1,0 +1,1 @@
+"""Back ends: each turns a checked stencil module into something that runs."""

@@ -1,0 +1,64 @@
+"""What every back end offers: `compile_module(module, options) -> Executable`.
+
+The module is checked (see `photomask.passes.check`) and is the back end's own to rewrite.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from photomask.files import write_folder
+
+Arrays = Mapping[str, NDArray[Any]]
+# Told the steps done so far and the steps in all.
+OnProgress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class TargetOptions:
+    target: str = "wse3"
+    # Use at most this many PEs, as (width, height).
+    fabric: tuple[int, int] | None = None
+    shuffle: int | None = None
+    runtime: Literal["simulator", "vendor"] = "simulator"
+    cmaddr: str | None = None
+
+
+class Executable(ABC):
+    """A program compiled for one target. Nothing is started until the first `run`."""
+
+    # What does not apply to a target stays None. `sram_bytes` is the fullest PE, code included.
+    pes: int | None = None
+    sram_bytes: int | None = None
+
+    @property
+    @abstractmethod
+    def ir(self) -> str:
+        """The lowest rung of the IR, as text."""
+
+    @property
+    @abstractmethod
+    def sources(self) -> Mapping[str, str]:
+        """The generated files, by name."""
+
+    @abstractmethod
+    def run(self, arguments: Arrays, on_progress: OnProgress) -> float:
+        """Run the program, updating its fields in place; return the seconds of the steps alone.
+
+        `arguments` has one C-ordered array of the right shape and type for each argument of the
+        program, by name, scalars as 0-d arrays. No two overlap. It may be called many times.
+        """
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the generated files into `folder`."""
+        write_folder(Path(folder), self.sources)
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever `run` started. A later `run` starts it again."""

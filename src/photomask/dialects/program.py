@@ -1,0 +1,125 @@
+"""Reading a checked stencil module: its function, its arguments, bounds and source locations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects import builtin, func, stencil
+from xdsl.dialects.builtin import FileLineColLoc, FloatAttr, IntAttr, IntegerAttr, StringAttr
+from xdsl.ir import Attribute, Operation
+
+from photomask.errors import Location
+
+# Attributes of the function's arguments.
+NAME = "photomask.name"
+DEFAULT = "photomask.default"
+
+DTYPES: dict[Attribute, np.dtype[Any]] = {
+    builtin.f16: np.dtype(np.float16),
+    builtin.f32: np.dtype(np.float32),
+    builtin.f64: np.dtype(np.float64),
+    builtin.i1: np.dtype(np.bool_),
+    builtin.i8: np.dtype(np.int8),
+    builtin.i16: np.dtype(np.int16),
+    builtin.i32: np.dtype(np.int32),
+    builtin.i64: np.dtype(np.int64),
+    builtin.IndexType(): np.dtype(np.int64),
+}
+
+
+class Box(NamedTuple):
+    """The coordinates from `low` up to, and not including, `high`."""
+
+    low: tuple[int, ...]
+    high: tuple[int, ...]
+
+    @staticmethod
+    def of(attribute: Attribute) -> Box:
+        """The box of a bounds attribute, or of a sized field or temp type."""
+        bounds = attribute.bounds if isinstance(attribute, stencil.StencilType) else attribute
+        assert isinstance(bounds, stencil.StencilBoundsAttr)
+        return Box(tuple(bounds.lb), tuple(bounds.ub))
+
+    @staticmethod
+    def around(boxes: Iterable[Box]) -> Box:
+        lows, highs = zip(*boxes, strict=True)
+        return Box(
+            tuple(map(min, zip(*lows, strict=True))), tuple(map(max, zip(*highs, strict=True)))
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(high - low for low, high in zip(*self, strict=True))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def moved(self, offset: Sequence[int]) -> Box:
+        low, high = (tuple(c + d for c, d in zip(end, offset, strict=True)) for end in self)
+        return Box(low, high)
+
+    def along(self, axes: Sequence[int]) -> Box:
+        return Box(tuple(self.low[a] for a in axes), tuple(self.high[a] for a in axes))
+
+    def covers(self, other: Box) -> bool:
+        return len(self.low) == len(other.low) and Box.around([self, other]) == self
+
+    def as_bounds(self) -> stencil.StencilBoundsAttr:
+        return stencil.StencilBoundsAttr.from_bounds(list(zip(*self, strict=True)))
+
+    def __str__(self) -> str:
+        return "x".join(f"[{low},{high}]" for low, high in zip(*self, strict=True))
+
+
+class Argument(NamedTuple):
+    """What the caller passes: a field with its halo, or a scalar, whose shape is `()`."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    # A scalar's value in a run that is given no input. None for a field.
+    default: float | int | None
+
+
+def entry_function(module: builtin.ModuleOp) -> func.FuncOp:
+    function = module.body.block.first_op
+    assert isinstance(function, func.FuncOp)
+    return function
+
+
+def arguments_of(module: builtin.ModuleOp) -> list[Argument]:
+    """The arguments of the program, in the function's order."""
+    function = entry_function(module)
+    arguments = []
+    for value, attributes in zip(function.args, function.arg_attrs or (), strict=True):
+        name, default = attributes.data[NAME], attributes.data.get(DEFAULT)
+        assert isinstance(name, StringAttr)
+        if isinstance(value.type, stencil.FieldType):
+            dtype = DTYPES[value.type.element_type]
+            arguments.append(Argument(name.data, dtype, value.type.get_shape(), None))
+        else:
+            assert isinstance(default, FloatAttr | IntegerAttr)
+            arguments.append(Argument(name.data, DTYPES[value.type], (), default.value.data))
+    return arguments
+
+
+def axes_of(access: stencil.AccessOp) -> tuple[int, ...]:
+    """The axes of the apply that the accessed temp has: all of them, unless its rank is lower."""
+    return tuple(access.offset_mapping or range(len(access.offset)))
+
+
+def location_of(op: Operation) -> Location | None:
+    """Where the user wrote `op`, or else the nearest operation around it."""
+    if isinstance(place := op.location, FileLineColLoc):
+        return Location(place.filename.data, place.line.data, place.column.data)
+    parent = op.parent_op()
+    return location_of(parent) if parent else None
+
+
+def location_attribute(location: Location) -> FileLineColLoc:
+    file, line, column = location
+    return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))

@@ -1,0 +1,1 @@
+"""Front ends: each turns a user's program into a checked stencil module."""

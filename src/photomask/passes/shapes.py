@@ -1,0 +1,81 @@
+"""Size every temp by what is asked of it, and prove that nothing reads out of bounds.
+
+Demand flows backward, from the range of each store through the accesses of each apply to the
+loads. A temp whose bounds were declared must cover its demand; then it shrinks to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.dialects import func, stencil
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from photomask.dialects.program import Box, axes_of, location_of
+from photomask.errors import PhotomaskError
+
+
+def size_temps(function: func.FuncOp) -> None:
+    producers = [op for op in function.walk() if isinstance(op, stencil.LoadOp | stencil.ApplyOp)]
+    # First as declared, since shrinking would hide a fault in cells that nobody uses.
+    for producer in producers:
+        _demand_on(producer)
+    for producer in reversed(producers):
+        needed = Box.around(_demand_on(producer))
+        for temp in producer.results:
+            _resize(temp, needed)
+
+
+def _demand_on(producer: stencil.LoadOp | stencil.ApplyOp) -> list[Box]:
+    """The boxes that are known to be read from `producer`, which must be able to give them."""
+    reads = [read for temp in producer.results for read in _reads_of(temp)]
+    if (available := _available(producer)) is not None:
+        for user, wanted in reads:
+            _require(available, wanted, user)
+    return [wanted for _, wanted in reads]
+
+
+def _reads_of(temp: SSAValue) -> Iterator[tuple[Operation, Box]]:
+    for use in temp.uses:
+        user = use.operation
+        if isinstance(user, stencil.StoreOp):
+            yield user, Box.of(user.bounds)
+            continue
+        assert isinstance(user, stencil.ApplyOp)
+        if not isinstance(bounds := user.get_bounds(), stencil.StencilBoundsAttr):
+            continue
+        computed = Box.of(bounds)
+        for read in user.region.block.args[use.index].uses:
+            access = read.operation
+            assert isinstance(access, stencil.AccessOp)
+            yield access, computed.along(axes_of(access)).moved(tuple(access.offset))
+
+
+def _available(producer: stencil.LoadOp | stencil.ApplyOp) -> tuple[str, Box] | None:
+    """What limits the cells that `producer` can give, if anything does."""
+    temp = producer.results[0].type
+    assert isinstance(temp, stencil.TempType)
+    if isinstance(temp.bounds, stencil.StencilBoundsAttr):
+        return "temp", Box.of(temp)
+    if isinstance(producer, stencil.LoadOp):
+        return "field", Box.of(producer.field.type)
+    return None
+
+
+def _require(available: tuple[str, Box], wanted: Box, user: Operation) -> None:
+    holder, held = available
+    if not held.covers(wanted):
+        raise PhotomaskError(
+            f"this {user.name} reads {wanted}, but the {holder} holds only {held}",
+            location_of(user),
+            f"enlarge the {holder}, or store a smaller range",
+        )
+
+
+def _resize(temp: SSAValue, box: Box) -> None:
+    assert isinstance(temp.type, stencil.TempType)
+    sized = stencil.TempType(box.as_bounds(), temp.type.element_type)
+    for use in Rewriter.replace_value_with_new_type(temp, sized).uses:
+        if isinstance(apply := use.operation, stencil.ApplyOp):
+            Rewriter.replace_value_with_new_type(apply.region.block.args[use.index], sized)
