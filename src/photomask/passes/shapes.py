@@ -43,7 +43,7 @@ def _reads_of(temp: SSAValue) -> Iterator[tuple[Operation, Box]]:
             yield user, Box.of(user.bounds)
             continue
         assert isinstance(user, stencil.ApplyOp)
-        if not isinstance(bounds := user.get_bounds(), stencil.StencilBoundsAttr):
+        if not isinstance(bounds := user.res[0].type.bounds, stencil.StencilBoundsAttr):
             continue
         computed = Box.of(bounds)
         for read in user.region.block.args[use.index].uses:

@@ -56,7 +56,7 @@ def _public_function(module: builtin.ModuleOp) -> func.FuncOp:
 
 
 def _is_timer(op: Operation | Block) -> bool:
-    return isinstance(op, func.CallOp) and op.callee.string_value() in _TIMERS
+    return isinstance(op, func.CallOp) and op.callee.root_reference.data in _TIMERS
 
 
 def _remove_timers(function: func.FuncOp) -> None:

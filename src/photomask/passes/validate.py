@@ -143,7 +143,9 @@ def _check_ranks(op: stencil.LoadOp | stencil.StoreOp) -> None:
 
 
 def _check_index(index: stencil.IndexOp) -> None:
-    rank = index.get_apply().get_rank()
+    apply = index.parent_op()
+    assert isinstance(apply, stencil.ApplyOp)
+    rank = apply.get_rank()
     if not 0 <= index.dim.value.data < rank:
         _refuse(index, f"there is no axis {index.dim.value.data}", f"use 0 to {rank - 1}")
     if len(index.offset) != rank or max(map(abs, index.offset)) >= _COORDINATE_LIMIT:

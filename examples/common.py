@@ -1,0 +1,40 @@
+"""What the five benchmarks share: their arguments, their data and their check against NumPy."""
+
+import argparse
+import sys
+
+import numpy as np
+
+TOLERANCE = 1e-5
+
+
+def parse_arguments(description, steps=10):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--size", type=int, nargs=3, default=(20, 16, 32), metavar=("X", "Y", "Z"))
+    parser.add_argument("--steps", type=int, default=steps)
+    arguments = parser.parse_args()
+    return tuple(arguments.size), arguments.steps
+
+
+def noise(shape, seed=0):
+    """Values in [0, 1). Unlike smooth data, they show a neighbour taken from the wrong side."""
+    return np.random.default_rng(seed).random(shape, dtype=np.float32)
+
+
+def interior(radius):
+    return (slice(radius, -radius),) * 3
+
+
+def star(array, weights):
+    """In NumPy, on the interior: along each axis, weights[k] times the cells at distance k."""
+    radius = len(weights) - 1
+    distances = range(-radius, radius + 1)
+    total = sum(weights[abs(k)] * np.roll(array, k, axis) for axis in range(3) for k in distances)
+    return total[interior(radius)]
+
+
+def verify(name, actual, expected):
+    error = np.abs(actual - expected).max() / np.abs(expected).max()
+    if not error <= TOLERANCE:
+        sys.exit(f"FAILED: {name} differs from NumPy by {error:.1e} of the largest value")
+    print(f"{name} matches NumPy: max error {error:.1e} of the largest value")

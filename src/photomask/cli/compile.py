@@ -1,0 +1,24 @@
+"""`photomask compile`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from photomask.backends.interface import TargetOptions
+from photomask.cli.programs import first_stencil, is_script
+from photomask.driver.program import Program
+from photomask.driver.report import footprint
+from photomask.driver.targets import DEFAULT_TARGET, REFERENCE
+from photomask.progress import tell
+
+
+def main(options: Namespace) -> int:
+    module, asked = first_stencil(options.program, options.script_arguments)
+    target = options.target or (DEFAULT_TARGET if asked.target == REFERENCE else asked.target)
+    program = Program(module, TargetOptions(target, options.fabric))
+    executable = program.executable
+    executable.save(options.folder)
+    which = ", the script's first stencil," if is_script(options.program) else ""
+    tell(f"{program.name}{which} on {target}: {footprint(executable.pes, executable.sram_bytes)}")
+    tell(f"wrote {', '.join(executable.sources)} to {options.folder}")
+    return 0

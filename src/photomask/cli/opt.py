@@ -1,0 +1,92 @@
+"""`photomask opt`."""
+
+from __future__ import annotations
+
+import inspect
+from argparse import Namespace
+from collections.abc import Iterator
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.transforms.canonicalize import CanonicalizePass
+from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
+from xdsl.transforms.shape_inference import ShapeInferencePass
+from xdsl.transforms.stencil_inlining import StencilInliningPass
+from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from photomask.backends import wafer
+from photomask.cli.programs import first_stencil
+from photomask.dialects import make_context
+from photomask.errors import Location, PhotomaskError
+from photomask.files import read_source
+from photomask.frontends import mlir
+from photomask.passes.check import CheckPass
+from photomask.progress import tell
+
+_LADDER: tuple[type[ModulePass], ...] = (CheckPass, *wafer.PASSES)
+_FROM_XDSL: tuple[type[ModulePass], ...] = (
+    CanonicalizePass,
+    CommonSubexpressionElimination,
+    ShapeInferencePass,
+    StencilInliningPass,
+)
+_PASSES = {kind.name: kind for kind in (*_LADDER, *_FROM_XDSL)}
+
+
+def main(options: Namespace) -> int:
+    if options.list:
+        _list_passes()
+        return 0
+    try:
+        passes = list(_parse_passes(options.passes))
+    except (ArgSpecParseError, ValueError) as error:
+        tell(PhotomaskError(str(error).strip(), remedy="`photomask opt --list` shows the passes"))
+        return 2
+    context = make_context(wafer.DIALECTS)
+    if options.program.suffix == ".py":
+        module, _ = first_stencil(options.program, options.script_arguments)
+    else:
+        module = mlir.parse(read_source(options.program), str(options.program), context)
+    for position, chosen in enumerate(passes, 1):
+        _apply(chosen, context, module, Location(str(options.program)))
+        if options.each:
+            print(f"// ----- after {chosen.name}")
+        if options.each and position < len(passes):
+            print(module)
+    print(module)
+    return 0
+
+
+def _list_passes() -> None:
+    print("The ladder, from the top (`all` runs it):")
+    for kind in _LADDER:
+        print(f"  {kind.name:<20} {(inspect.getdoc(kind) or '').partition(chr(10))[0]}")
+    print(f"From xDSL, for the stencil dialect:\n  {', '.join(kind.name for kind in _FROM_XDSL)}")
+
+
+def _parse_passes(pipeline: str) -> Iterator[ModulePass]:
+    for spec in parse_pipeline(pipeline):
+        if spec.name == "all":
+            yield from (kind() for kind in _LADDER)
+        elif spec.name in _PASSES:
+            yield _PASSES[spec.name].from_pass_spec(spec)
+        else:
+            raise ValueError(f"there is no pass {spec.name!r}")
+
+
+def _apply(chosen: ModulePass, context: Context, module: ModuleOp, file: Location) -> None:
+    try:
+        chosen.apply(context, module)
+        module.verify()
+    except PhotomaskError:
+        raise
+    except Exception as error:
+        # A pass trusts the rung above it, but here the user chooses its input.
+        raise PhotomaskError(
+            f"the pass {chosen.name} cannot take this IR",
+            file,
+            "run the passes in the order of `photomask opt --list`",
+            [f"{type(error).__name__}: {error}".partition("\n")[0]],
+        ) from error

@@ -1,0 +1,148 @@
+"""The command line's grammar. Bad usage ends here, with status 2."""
+
+from __future__ import annotations
+
+import re
+from argparse import REMAINDER, Action, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from photomask.driver.targets import BACKENDS, DEFAULT_TARGET, REFERENCE
+
+_PROGRAM_HELP = "a .py script that uses the DSL, or a stencil .mlir file"
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    parser = ArgumentParser(
+        prog="photomask",
+        description="Compile stencils for the Cerebras wafer, and simulate the wafer.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, usage, summary, declare in (
+        ("run", "PROGRAM [options] [-- ARGS]", "run a program", _run),
+        ("compile", "PROGRAM -o DIR [options] [-- ARGS]", "write the generated sources", _compile),
+        ("opt", "FILE [-p PASSES] [options] [-- ARGS]", "run passes and print the IR", _opt),
+        ("sdk", "[--shuffle SEED] COMMAND...", "run a command with our cslc and cs_python", _sdk),
+    ):
+        declare(
+            commands.add_parser(
+                name,
+                usage=f"photomask {name} {usage}",
+                prog=f"photomask {name}",
+                help=summary,
+                description=summary[0].upper() + summary[1:] + ".",
+                allow_abbrev=False,
+            )
+        )
+    words = list(argv)
+    split = words.index("--") if "--" in words and words[0] != "sdk" else len(words)
+    options, unknown = parser.parse_known_args(words[:split])
+    options.script_arguments = words[split + 1 :]
+    if problem := _problem(options, unknown):
+        commands.choices[options.command].error(problem)
+    return options
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"photomask {version('photomask')}")
+        parser.exit()
+
+
+def _run(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("program", metavar="PROGRAM", type=Path, help=_PROGRAM_HELP)
+    add("--target", choices=list(BACKENDS), help=f"where stencils run (default: {DEFAULT_TARGET})")
+    add("--check", action="store_true", help="also run the reference, and fail if they differ")
+    add("--strict", action="store_true", help="fail if a stencil stays on the host")
+    _add_fabric(parser)
+    _add_shuffle(parser)
+    add(
+        "--runtime",
+        choices=["simulator", "vendor"],
+        default="simulator",
+        help="vendor: use the cslc and cs_python on PATH in place of our simulator",
+    )
+    add("--cmaddr", metavar="ADDR", help="the address of a real wafer, with --runtime vendor")
+    add("--report", metavar="FILE", type=Path, help="write figures for each stencil, as .json")
+    add("--input", metavar="FILE", type=Path, help=".npz with the arguments of an .mlir program")
+    add("--output", metavar="FILE", type=Path, help=".npz for the final fields of an .mlir program")
+
+
+def _compile(parser: ArgumentParser) -> None:
+    parser.add_argument("program", metavar="PROGRAM", type=Path, help=_PROGRAM_HELP)
+    parser.add_argument(
+        "-o", dest="folder", metavar="DIR", type=Path, required=True, help="the folder to write"
+    )
+    _add_wafer(parser)
+    _add_fabric(parser)
+
+
+def _opt(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("program", metavar="FILE", type=Path, nargs="?", help="a .py script, or IR at any rung")
+    add("-p", "--passes", default="", help="passes, separated by commas; `all` is the whole ladder")
+    add("--each", action="store_true", help="print the IR after every pass, not only the last")
+    add("--list", action="store_true", help="list the passes and exit")
+
+
+def _sdk(parser: ArgumentParser) -> None:
+    _add_shuffle(parser)
+    parser.add_argument(
+        "words", metavar="COMMAND", nargs=REMAINDER, help="such as bash commands.sh"
+    )
+
+
+def _add_wafer(parser: ArgumentParser) -> None:
+    targets = [target for target in BACKENDS if target != REFERENCE]
+    parser.add_argument("--target", choices=targets, help=f"default: {DEFAULT_TARGET}")
+
+
+def _add_fabric(parser: ArgumentParser) -> None:
+    parser.add_argument("--fabric", metavar="WxH", type=_fabric, help="use at most W by H PEs")
+
+
+def _add_shuffle(parser: ArgumentParser) -> None:
+    summary = "randomise the order of the simulator's events"
+    parser.add_argument("--shuffle", metavar="SEED", type=_seed, help=summary)
+
+
+def _fabric(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"([1-9]\d{0,8})[xX]([1-9]\d{0,8})", text)):
+        raise ArgumentTypeError(f"{text!r} is not a size such as 64x32")
+    return int(match[1]), int(match[2])
+
+
+def _seed(text: str) -> int:
+    if not re.fullmatch(r"\d{1,18}", text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number of at most 18 digits")
+    return int(text)
+
+
+def _problem(options: Namespace, unknown: Sequence[str]) -> str | None:
+    if unknown:
+        hint = "" if options.command == "sdk" else " (a script's own arguments go after --)"
+        return f"unrecognised arguments: {' '.join(unknown)}{hint}"
+    if options.command == "sdk":
+        options.words = options.words[options.words[:1] == ["--"] :]
+        return None if options.words else "give a command to run"
+    if options.program is None:
+        return None if options.list else "give a file, or --list"
+    if options.script_arguments and options.program.suffix != ".py":
+        return "only a .py program takes arguments after --"
+    return _run_problem(options) if options.command == "run" else None
+
+
+def _run_problem(options: Namespace) -> str | None:
+    if options.program.suffix == ".py" and (options.input or options.output):
+        return "--input and --output are for .mlir programs; a script reads and writes its own"
+    if options.cmaddr is not None and options.runtime != "vendor":
+        return "--cmaddr needs --runtime vendor"
+    if options.shuffle is not None and options.runtime == "vendor":
+        return "--shuffle is for our simulator, not for --runtime vendor"
+    if options.report and options.report.suffix.lower() != ".json":
+        return "--report takes a .json file"
+    return None

@@ -1,0 +1,88 @@
+"""The kinds of program that the commands take."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from xdsl.dialects.builtin import ModuleOp
+
+from photomask.backends.interface import TargetOptions
+from photomask.driver import session
+from photomask.errors import Location, PhotomaskError
+from photomask.files import read_source
+from photomask.frontends import mlir
+from photomask.progress import tell
+
+
+def is_script(path: Path) -> bool:
+    """Whether `path` is a Python script; else it is MLIR."""
+    if path.suffix.lower() not in (".py", ".mlir"):
+        read_source(path)
+        raise PhotomaskError(f"{path} is not a kind of program we run", remedy="give .py or .mlir")
+    return path.suffix.lower() == ".py"
+
+
+def run_script(path: Path, arguments: Sequence[str], within: session.Session) -> int:
+    """Run a script as `python` would, with its stencils in a session; return its exit status."""
+    read_source(path)
+    saved = sys.argv, sys.path[:]
+    sys.argv = [str(path), *arguments]
+    sys.path.insert(0, str(path.resolve().parent))
+    try:
+        with session.using(within):
+            runpy.run_path(str(path), run_name="__main__")
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        tell(stop.code)
+        return 1
+    except (PhotomaskError, MemoryError, BrokenPipeError):
+        raise
+    except Exception as error:
+        _show_as_python_would(error, path)
+        return 1
+    finally:
+        sys.argv, sys.path[:] = saved
+    return 0
+
+
+def _show_as_python_would(error: Exception, script: Path) -> None:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename != os.fspath(script):
+        frames = frames.tb_next
+    if frames is None and isinstance(error, SyntaxError):
+        raise PhotomaskError(error.msg, Location(str(script), error.lineno or 0, error.offset or 0))
+    traceback.print_exception(type(error), error, frames)
+
+
+class _Found(BaseException):
+    """Ends a script at its first stencil. A script's `except Exception` must not catch it."""
+
+    def __init__(self, module: ModuleOp, options: TargetOptions) -> None:
+        self.module = module
+        self.options = options
+
+
+class _Finder(session.Session):
+    def compile(self, module: ModuleOp, options: TargetOptions) -> NoReturn:
+        raise _Found(module, options)
+
+
+def first_stencil(path: Path, arguments: Sequence[str]) -> tuple[ModuleOp, TargetOptions]:
+    """A program's checked module, and the options it asks for. A script is run up to there."""
+    if not is_script(path):
+        return mlir.load(path), TargetOptions()
+    try:
+        run_script(path, arguments, _Finder())
+    except _Found as found:
+        return found.module, found.options
+    remedy = "call .run(...) or .compile(...) on a @pm.stencil function"
+    raise PhotomaskError(
+        "the script ended before it reached a stencil", Location(str(path)), remedy
+    )

@@ -1,0 +1,99 @@
+"""Judging a target's result against the reference.
+
+A result passes if every field is within `TOLERANCE` of the reference, as a fraction of that field's
+largest value. Targets order and fuse their arithmetic differently, and over a long run that alone
+can exceed the tolerance. So a near miss is heard again: the reference is run in f64, and the target
+passes if it is about as close to that as the reference itself came in the program's own precision.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
+
+from photomask.backends.interface import Arrays
+from photomask.backends.reference import evaluate
+from photomask.progress import Progress
+
+TOLERANCE = 1e-5
+# Rounding excuses no more than this, or a chaotic program would excuse anything.
+_ROUNDING_LIMIT = 1e-3
+_ROUNDING_FACTOR = 4
+# Wafers treat subnormals as zero, so a field that has decayed this far is noise.
+_NEGLIGIBLE = float(np.finfo(np.float32).tiny) / TOLERANCE
+
+
+class Verdict(NamedTuple):
+    passed: bool
+    # None where values that are not finite leave it undefined.
+    error: float | None
+    summary: str
+    remedy: str | None = None
+
+
+class _Difference(NamedTuple):
+    error: float
+    cell: str
+
+
+def judge(module: ModuleOp, inputs: Arrays, results: Arrays) -> Verdict:
+    """Compare `results` with what the reference makes of `inputs`, which are left as they are."""
+    expected = _reference(module, inputs, in_double=False)
+    if _all_finite(inputs) and not _all_finite(expected):
+        return Verdict(
+            False,
+            None,
+            "the reference itself reaches NaN or infinity, so nothing can be compared",
+            "look for an unstable time step, a division by zero or the root of a negative number",
+        )
+    error, cell = _difference(results, expected)
+    if error == np.inf:
+        return Verdict(False, None, cell)
+    measured = f"max error {error:.2g} of the largest value"
+    if error <= TOLERANCE:
+        return Verdict(True, error, f"{measured} (tolerance {TOLERANCE:g})")
+
+    exact = _reference(module, inputs, in_double=True)
+    rounding = _difference(expected, exact).error
+    if _difference(results, exact).error > _ROUNDING_FACTOR * rounding:
+        return Verdict(False, error, f"{measured} (tolerance {TOLERANCE:g}): {cell}")
+    summary = f"{measured}; rounding alone moves the reference by {rounding:.2g}"
+    if error <= _ROUNDING_LIMIT:
+        return Verdict(True, error, summary)
+    return Verdict(False, error, summary, "the program amplifies rounding: check fewer steps")
+
+
+def _reference(module: ModuleOp, inputs: Arrays, in_double: bool) -> Arrays:
+    arrays = {
+        name: array.astype(np.float64 if in_double and array.dtype.kind == "f" else array.dtype)
+        for name, array in inputs.items()
+    }
+    with Progress("checking against the reference") as progress:
+        evaluate(module, arrays, progress.update, in_double=in_double)
+    return arrays
+
+
+def _all_finite(arrays: Arrays) -> bool:
+    return all(np.isfinite(array).all() for array in arrays.values())
+
+
+def _difference(actual: Arrays, expected: Arrays) -> _Difference:
+    fields = [name for name, array in expected.items() if array.ndim]
+    differences = (_field_difference(name, actual[name], expected[name]) for name in fields)
+    return max(differences, default=_Difference(0.0, ""))
+
+
+def _field_difference(name: str, actual: NDArray[Any], expected: NDArray[Any]) -> _Difference:
+    with np.errstate(all="ignore"):
+        gap = np.abs(np.subtract(actual, expected, dtype=np.float64))
+    gap[np.isnan(gap)] = np.inf
+    gap[(actual == expected) | (np.isnan(actual) & np.isnan(expected))] = 0
+    largest = float(np.abs(expected).max(initial=0, where=np.isfinite(expected)))
+    worst = np.unravel_index(gap.argmax(), gap.shape)
+    cell = (
+        f"{name}{[int(i) for i in worst]} is {actual[worst]!s}, but should be {expected[worst]!s}"
+    )
+    return _Difference(float(gap[worst]) / max(largest, _NEGLIGIBLE), cell)

@@ -1,0 +1,62 @@
+"""A checked module, compiled for a target and ready to run."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import replace
+
+from xdsl.dialects import scf, stencil
+from xdsl.dialects.builtin import ModuleOp
+
+from photomask.backends.interface import Arrays, TargetOptions
+from photomask.backends.reference import count_steps
+from photomask.dialects.program import Box, entry_function, location_of
+from photomask.driver.comparison import Verdict, judge
+from photomask.driver.report import Report
+from photomask.driver.targets import REFERENCE, compile_for
+from photomask.progress import Progress
+
+
+class Program:
+    def __init__(self, module: ModuleOp, options: TargetOptions) -> None:
+        function = entry_function(module)
+        self.name = function.sym_name.data
+        self.location = location_of(function)
+        self.target = options.target
+        self._module = module
+        self._points = _points_per_step(module)
+        with Progress(f"compiling {self.name}"):
+            self.executable = compile_for(module, options)
+        # What a run started ends with the program, or with the process.
+        weakref.finalize(self, self.executable.close)
+
+    def run(self, arrays: Arrays, check: bool) -> tuple[Report, Verdict | None]:
+        """Update the fields in place. With `check`, any target but the reference is judged."""
+        steps = count_steps(self._module, arrays)
+        judged = check and self.target != REFERENCE
+        inputs = {name: array.copy() for name, array in arrays.items()} if judged else {}
+        with Progress(f"{self.name} on {self.target}") as progress:
+            progress.update(0, steps)
+            seconds = self.executable.run(arrays, progress.update)
+        pes, sram_bytes = self.executable.pes, self.executable.sram_bytes
+        report = Report(
+            self.name, self.target, steps, self._points, seconds, pes=pes, sram_bytes=sram_bytes
+        )
+        if not judged:
+            return report, None
+        verdict = judge(self._module, inputs, arrays)
+        return replace(report, error=verdict.error), verdict
+
+
+def _points_per_step(module: ModuleOp) -> int:
+    """The largest range that a step computes. Set-up and plain copies count only if that is all."""
+
+    def importance(store: stencil.StoreOp) -> tuple[bool, bool, int]:
+        apply = store.temp.owner
+        assert isinstance(apply, stencil.ApplyOp)
+        first, *rest = apply.region.block.ops
+        copies = isinstance(first, stencil.AccessOp) and not any(first.offset) and len(rest) == 1
+        return isinstance(store.parent_op(), scf.ForOp), not copies, Box.of(store.bounds).size
+
+    stores = (op for op in module.walk() if isinstance(op, stencil.StoreOp))
+    return max(map(importance, stores), default=(0,))[-1]

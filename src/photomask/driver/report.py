@@ -1,0 +1,62 @@
+"""What a run tells about itself, in Python and as JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from photomask.files import replacing
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Report:
+    """One stencil's run. What does not apply is None."""
+
+    name: str
+    target: str
+    steps: int
+    # Grid points updated in one step.
+    points: int
+    # Wall time of the steps alone, without compilation or data transfer.
+    seconds: float
+    offloaded: bool = True
+    # Why the stencil stayed on the host.
+    reason: str | None = None
+    cycles_per_step: float | None = None
+    pes: int | None = None
+    # Of the fullest PE, code included.
+    sram_bytes: int | None = None
+    # Difference from the reference, as a fraction of the largest value, if the run was checked.
+    error: float | None = None
+
+    def after(self, earlier: Report) -> Report:
+        """This run and an earlier one of the same stencil, as one."""
+        errors = [error for error in (self.error, earlier.error) if error is not None]
+        return replace(
+            self,
+            steps=self.steps + earlier.steps,
+            seconds=self.seconds + earlier.seconds,
+            error=max(errors, default=None),
+        )
+
+    def __str__(self) -> str:
+        steps = "1 step" if self.steps == 1 else f"{self.steps:,} steps"
+        text = f"{self.name} on {self.target}: {steps} of {self.points:,} points"
+        text += f" in {self.seconds:.3g} s"
+        if self.pes is not None:
+            text += f"; {footprint(self.pes, self.sram_bytes)}"
+        return text
+
+
+def footprint(pes: int | None, sram_bytes: int | None) -> str:
+    return f"{pes:,} PEs, the fullest holding {sram_bytes:,} bytes"
+
+
+def write_reports(path: Path, reports: Iterable[Report]) -> None:
+    document = {"version": _VERSION, "kernels": [asdict(report) for report in reports]}
+    with replacing(path) as stream:
+        stream.write(json.dumps(document, indent=2, allow_nan=False).encode() + b"\n")

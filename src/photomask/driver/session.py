@@ -1,0 +1,104 @@
+"""How the command line reaches the stencils inside a user's script.
+
+A front end asks the current session which options to compile with, and has it compile and run.
+Outside the command line the session is a plain one that changes nothing and keeps nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from xdsl.dialects.builtin import ModuleOp
+
+from photomask.backends.interface import Arrays, TargetOptions
+from photomask.driver.program import Program
+from photomask.driver.report import Report
+from photomask.driver.targets import REFERENCE
+from photomask.errors import PhotomaskError
+from photomask.progress import tell, warn
+
+
+class Session:
+    def options_for(self, target: str | None) -> TargetOptions:
+        """The options for a stencil whose script asks for `target`, or leaves it open."""
+        return TargetOptions() if target is None else TargetOptions(target)
+
+    def compile(self, module: ModuleOp, options: TargetOptions) -> Program:
+        return Program(module, options)
+
+    def run(self, program: Program, arrays: Arrays, check: bool = False) -> Report:
+        report, verdict = program.run(arrays, check)
+        report = self.record(program, report)
+        if verdict and not verdict.passed:
+            cause = f"{program.name} on {program.target} fails its check: {verdict.summary}"
+            raise CheckFailed(cause, program.location, verdict.remedy)
+        if verdict:
+            tell(f"check passed: {program.name} on {program.target}: {verdict.summary}")
+        elif check:
+            tell(f"check skipped: {program.name} ran on the reference itself")
+        return report
+
+    def record(self, program: Program, report: Report) -> Report:
+        return report
+
+
+class CheckFailed(PhotomaskError):
+    """The run finished and its fields hold its result, but the reference disagrees."""
+
+
+@dataclass
+class CommandSession(Session):
+    """Applies the options of `photomask run`, and gathers a report for each stencil."""
+
+    options: TargetOptions
+    # Whether the user named the target, which then overrides the script's.
+    target_given: bool = False
+    check: bool = False
+    strict: bool = False
+    reports: dict[tuple[object, ...], Report] = field(default_factory=dict)
+
+    def options_for(self, target: str | None) -> TargetOptions:
+        # A script that asks for the reference is checking itself against it.
+        if target is None or (self.target_given and target != REFERENCE):
+            return self.options
+        return replace(self.options, target=target)
+
+    def run(self, program: Program, arrays: Arrays, check: bool = False) -> Report:
+        if self.strict and (reason := self._why_on_host(program)):
+            cause = f"{program.name} stays on the host: {reason}"
+            raise PhotomaskError(cause, program.location, "remove that target, or --strict")
+        return super().run(program, arrays, check or self.check)
+
+    def record(self, program: Program, report: Report) -> Report:
+        key = (program.location, report.name, report.target, report.points, report.pes)
+        earlier = self.reports.get(key)
+        if reason := self._why_on_host(program):
+            report = replace(report, offloaded=False, reason=reason)
+            if self.target_given and not earlier:
+                warn(f"{program.name} stays on the host: {reason}")
+        self.reports[key] = report.after(earlier) if earlier else report
+        return report
+
+    def _why_on_host(self, program: Program) -> str | None:
+        if program.target == REFERENCE != self.options.target:
+            return f"the script asks for target={REFERENCE!r}"
+        return None
+
+
+# Not a context variable: threads that the script starts belong to the session too.
+_sessions = [Session()]
+
+
+def current() -> Session:
+    return _sessions[-1]
+
+
+@contextmanager
+def using(session: Session) -> Iterator[None]:
+    _sessions.append(session)
+    try:
+        yield
+    finally:
+        _sessions.pop()

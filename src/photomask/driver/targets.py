@@ -1,0 +1,22 @@
+"""The targets by name. A back end is imported only when it is asked for."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from photomask.backends.interface import Executable, TargetOptions
+
+DEFAULT_TARGET = "wse3"
+REFERENCE = "ref"
+BACKENDS = {"wse3": "wafer", "wse2": "wafer", REFERENCE: "reference"}
+
+
+def compile_for(module: ModuleOp, options: TargetOptions) -> Executable:
+    """Compile a checked module, leaving it as it is."""
+    backend = import_module(f"photomask.backends.{BACKENDS[options.target]}")
+    executable: Executable = backend.compile_module(module.clone(), options)
+    return executable
