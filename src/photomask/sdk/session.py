@@ -1,0 +1,99 @@
+"""One run of the simulator for a host script: the commands in flight, the log and progress."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from photomask.isa.image import FabricImage
+from photomask.progress import Progress
+from photomask.sdk import symbols
+from photomask.sdk.build import show_warnings
+from photomask.sdk.settings import SPIN_LIMIT_VARIABLE, Settings, environment_number
+from photomask.sdk.sim_log import SimLog
+from photomask.simulator import Command, Simulator
+
+# A script that asks this often about a stalled fabric, and sends it nothing, would ask for ever.
+_FRUITLESS_POLLS = 100
+
+
+@dataclass(frozen=True)
+class Task:
+    """A handle on a transfer or a launch."""
+
+    session: Session
+    command: Command
+
+
+class Session:
+    def __init__(self, image: FabricImage, settings: Settings) -> None:
+        limit = environment_number(SPIN_LIMIT_VARIABLE)
+        self.simulator = Simulator(
+            image, shuffle=settings.shuffle, **({"spin_limit": limit} if limit else {})
+        )
+        self._settings = settings
+        self._log = SimLog(Path("sim.log").absolute(), always=settings.standalone)
+        self._deliveries: deque[tuple[Command, Callable[[], None]]] = deque()
+        self._warnings_shown = 0
+        self._polls = 0
+
+    def submit(
+        self, command: Command, nonblock: bool, deliver: Callable[[], None] | None = None
+    ) -> Task:
+        """Track a queued command. `deliver` hands its result to the host once it is done."""
+        self._polls = 0
+        if deliver:
+            self._deliveries.append((command, deliver))
+        if not nonblock:
+            self.wait(command)
+        return Task(self, command)
+
+    def wait(self, command: Command) -> None:
+        with self._running() as tick:
+            self.simulator.wait(command, tick)
+
+    def poll(self, command: Command) -> bool:
+        with self._running() as tick:
+            if self.simulator.poll(command, tick):
+                return True
+            self._polls += 1
+            if self._polls > _FRUITLESS_POLLS:
+                self.simulator.wait(command, tick)
+        return command.done
+
+    def settle(self) -> None:
+        with self._running() as tick:
+            self.simulator.settle(tick)
+
+    def _peek(self, name: str, x: int, y: int) -> bytes:
+        program = symbols.program_at(self.simulator.image, x, y)
+        return symbols.exported_bytes(program, self.simulator.memory(x, y), name)
+
+    @contextmanager
+    def _running(self) -> Iterator[Callable[[], None]]:
+        def tick() -> None:
+            self._log.add(self.simulator.take_log())
+            if self._settings.on_tick:
+                self._settings.on_tick(self._peek)
+
+        try:
+            with Progress("simulating") if self._settings.standalone else nullcontext():
+                yield tick
+        finally:
+            # Also after a fault: what the PEs printed is the first clue to it.
+            self._log.add(self.simulator.take_log())
+            warnings = self.simulator.warnings
+            show_warnings(warnings[self._warnings_shown :])
+            self._warnings_shown = len(warnings)
+            self._deliver()
+
+    def _deliver(self) -> None:
+        for _ in range(len(self._deliveries)):
+            command, deliver = self._deliveries.popleft()
+            if command.done:
+                deliver()
+            else:
+                self._deliveries.append((command, deliver))

@@ -1,0 +1,36 @@
+"""Choices that host scripts cannot make, because the vendor's API has no word for them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from photomask.errors import PhotomaskError
+
+SHUFFLE_VARIABLE = "PHOTOMASK_SHUFFLE"
+SPIN_LIMIT_VARIABLE = "PHOTOMASK_SPIN_LIMIT"
+STRICT_VARIABLE = "PHOTOMASK_STRICT"
+
+Peek = Callable[[str, int, int], bytes]
+
+
+@dataclass(frozen=True)
+class Settings:
+    shuffle: int | None = None
+    on_tick: Callable[[Peek], None] | None = None
+    # The script has the process to itself: show progress, and always leave a sim.log.
+    standalone: bool = False
+
+
+# The last entry applies to each new SdkRuntime.
+active = [Settings()]
+
+
+def environment_number(variable: str) -> int | None:
+    text = os.environ.get(variable, "").strip()
+    if not text:
+        return None
+    if not text.isdecimal() or int(text) >= 1 << 63:
+        raise PhotomaskError(f"{variable} must be a whole number below 2^63, not {text!r}")
+    return int(text)
