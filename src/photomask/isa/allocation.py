@@ -1,0 +1,109 @@
+"""Linear-scan register allocation.
+
+Control flow is structured, so a register is live from its first mention to its last, and to the
+end of any loop that it enters alive. Calls preserve nothing: what lives across one is spilled.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+
+from photomask.isa.ir import Call, Item, Label, Register, Step
+from photomask.isa.table import OPCODES, Field
+
+# These can fault or touch a device, so they stay even when nothing reads their result.
+_KEPT = {"div", "rem", "load"}
+
+
+def simplify(items: Sequence[Item]) -> list[Item]:
+    """Drop unread results and jumps to the next line, and compute straight into a move's target."""
+    reads: Counter[Register] = Counter()
+    writes: Counter[Register] = Counter()
+    for item in items:
+        if not isinstance(item, Label):
+            reads.update(item.registers(Field.READ))
+            writes.update(item.registers(Field.WRITE))
+
+    kept: list[Item] = []
+    for item in reversed(items):
+        following = kept[-1] if kept else None
+        if isinstance(item, Call) and item.result and not reads[item.result]:
+            item.result = None
+        if isinstance(item, Step):
+            if item.opcode == "jump" and item.fields[2] is following:
+                continue
+            for result in item.registers(Field.WRITE):
+                if not reads[result] and _is_pure(item):
+                    reads.subtract(item.registers(Field.READ))
+                    break
+                if reads[result] == writes[result] == 1 and _only_copies(following, result):
+                    assert isinstance(following, Step)
+                    item.fields[0] = following.fields[0]
+                    kept.pop()
+            else:
+                kept.append(item)
+        else:
+            kept.append(item)
+    return kept[::-1]
+
+
+def _is_pure(step: Step) -> bool:
+    return OPCODES[step.opcode].group == "scalar" and step.opcode not in _KEPT
+
+
+def _only_copies(item: Item | None, source: Register) -> bool:
+    return (
+        isinstance(item, Step)
+        and item.opcode == "move"
+        and item.width == 64
+        and item.fields[2] is source
+    )
+
+
+def allocate(
+    items: Sequence[Item], parameters: Sequence[Register], pool: range
+) -> tuple[dict[Register, int], dict[Register, int]]:
+    """Give each register a machine register or a spill slot, and return both maps."""
+    calls = [position for position, item in enumerate(items) if isinstance(item, Call)]
+    machine: dict[Register, int] = {}
+    slots: dict[Register, int] = {}
+    free_from = dict.fromkeys(pool, -1)
+    slot_free_from: dict[int, int] = {}
+    for register, (start, end) in _live_ranges(items, parameters).items():
+        next_call = bisect_right(calls, start)
+        crosses_call = next_call < len(calls) and calls[next_call] < end
+        number = None if crosses_call else _first_free(free_from, start)
+        if number is not None:
+            machine[register], free_from[number] = number, end + 1
+        else:
+            slot = _first_free(slot_free_from, start)
+            slots[register] = len(slot_free_from) if slot is None else slot
+            slot_free_from[slots[register]] = end + 1
+    return machine, slots
+
+
+def _first_free(free_from: dict[int, int], position: int) -> int | None:
+    return next((number for number, free in free_from.items() if free <= position), None)
+
+
+def _live_ranges(
+    items: Sequence[Item], parameters: Sequence[Register]
+) -> dict[Register, list[int]]:
+    """First and last positions of each register, in order of the first."""
+    ranges = {parameter: [-1, -1] for parameter in parameters}
+    labels: dict[Label, int] = {}
+    for position, item in enumerate(items):
+        if isinstance(item, Label):
+            labels[item] = position
+            continue
+        for register in item.registers(Field.READ) + item.registers(Field.WRITE):
+            if register.fixed is None:
+                ranges.setdefault(register, [position, position])[1] = position
+        target = item.fields[2] if isinstance(item, Step) else None
+        if isinstance(target, Label) and target in labels:
+            for live in ranges.values():
+                if live[0] < labels[target] <= live[1]:
+                    live[1] = position
+    return ranges
