@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +50,12 @@ def format_message(
     if remedy:
         lines.append(f"  help: {remedy}")
     return "\n".join(lines)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str | None:
+    """A remedy for a name that may be misspelt."""
+    close = get_close_matches(name, sorted(known), n=1)
+    return f"did you mean '{close[0]}'?" if close else None
 
 
 class PhotomaskError(Exception):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from photomask.csl.floats import FORMATS
+from photomask.machine.floats import FORMATS
 from photomask.errors import PhotomaskError
 from photomask.isa.image import ExportedFunction
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from photomask.csl.floats import FORMATS
+from photomask.machine.floats import FORMATS
 from photomask.errors import PhotomaskError
 from photomask.files import replacing
 from photomask.isa.image import Program
