@@ -1,0 +1,102 @@
+"""The files of a compiled program: a folder that needs only the vendor's SDK and NumPy."""
+
+from __future__ import annotations
+
+import json
+from importlib import resources
+from string import Template
+from typing import Any
+
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, ModuleOp
+
+from photomask.backends.wafer.emit.printer import print_file
+from photomask.backends.wafer.emit.program import LAYOUT, symbol_of
+from photomask.backends.wafer.host.run import FORMAT, MANIFEST
+from photomask.backends.wafer.lowering.admit import INTEGER_LIMIT, machine_of
+from photomask.backends.wafer.lowering.mapping import rectangle_of
+from photomask.dialects import csl, tile
+from photomask.dialects.decomp import decomposition_of
+from photomask.dialects.program import DTYPES
+
+_MOST_CHANNELS = 16
+
+
+def _packaged(*path: str) -> str:
+    return resources.files("photomask.backends.wafer").joinpath(*path).read_text(encoding="utf-8")
+
+
+def _strings_in(module: ModuleOp) -> set[str]:
+    texts = (op.text.data for op in module.walk() if isinstance(op, csl.LiteralOp))
+    return {text.strip('"') for text in texts if text.startswith('"')}
+
+
+def csl_sources(module: ModuleOp) -> dict[str, str]:
+    """The files of a module in the `csl` dialect, and the libraries of ours that they import."""
+    files = {op.path.data: print_file(op) for op in module.ops if isinstance(op, csl.FileOp)}
+    wanted = sorted(name for name in _strings_in(module) - set(files) if name.endswith(".csl"))
+    return files | {name: _packaged("lib", name) for name in wanted}
+
+
+def folder_of(module: ModuleOp) -> dict[str, str]:
+    script = Template(_packaged("host", "commands.sh")).safe_substitute(
+        SIMULATED=_dimensions(module, on_hardware=False),
+        HARDWARE=_dimensions(module, on_hardware=True),
+        ARGUMENTS=" ".join(_common_arguments(module)),
+    )
+    manifest = _manifest(module)
+    arguments = ",\n".join(f"    {json.dumps(entry)}" for entry in manifest.pop("arguments"))
+    settings = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in manifest.items())
+    return csl_sources(module) | {
+        MANIFEST: f'{{\n{settings}  "arguments": [\n{arguments}\n  ]\n}}\n',
+        "run.py": _packaged("host", "run.py"),
+        "commands.sh": script,
+    }
+
+
+def cslc_arguments(module: ModuleOp, on_hardware: bool) -> list[str]:
+    """Those that `commands.sh` gives to `cslc`."""
+    return [*_common_arguments(module), f"--fabric-dims={_dimensions(module, on_hardware)}"]
+
+
+def _common_arguments(module: ModuleOp) -> list[str]:
+    machine, (_, height) = machine_of(module), rectangle_of(decomposition_of(module))
+    return [
+        *(LAYOUT, "-o", "out", f"--arch={machine.name}"),
+        f"--fabric-offsets={machine.memcpy.west},{machine.memcpy.north}",
+        *("--memcpy", f"--channels={min(height, _MOST_CHANNELS)}"),
+    ]
+
+
+def _dimensions(module: ModuleOp, on_hardware: bool) -> str:
+    machine, (width, height) = machine_of(module), rectangle_of(decomposition_of(module))
+    margin = machine.memcpy
+    least = width + margin.west + margin.east, height + margin.north + margin.south
+    return ",".join(map(str, machine.fabric if on_hardware else least))
+
+
+def _manifest(module: ModuleOp) -> dict[str, Any]:
+    decomposition, exported = decomposition_of(module), _strings_in(module)
+    limit = module.attributes[INTEGER_LIMIT]
+    assert isinstance(limit, IntegerAttr)
+    described = [op for op in module.ops if isinstance(op, tile.FieldOp | tile.ScalarOp)]
+    arguments = []
+    for position, op in enumerate(described):
+        symbol = symbol_of(position) if symbol_of(position) in exported else None
+        entry: dict[str, Any] = {"name": op.argument.data, "symbol": symbol}
+        if isinstance(op, tile.ScalarOp):
+            assert isinstance(op.default, FloatAttr | IntegerAttr)
+            entry |= {"dtype": DTYPES[op.default.type].name, "default": op.default.value.data}
+        else:
+            boxes = {key: getattr(op, key) for key in ("bounds", "cells", "buffer", "written")}
+            entry["dtype"] = "float32"
+            entry |= {key: box and list(zip(*box.data, strict=True)) for key, box in boxes.items()}
+        arguments.append(entry)
+    return {
+        "version": FORMAT,
+        "origin": decomposition.domain.low,
+        "tile": decomposition.tile,
+        "parts": decomposition.parts,
+        "axes": decomposition.axes,
+        "integer_limit": limit.value.data,
+        "arguments": arguments,
+    }

@@ -1,0 +1,71 @@
+"""A program compiled for a wafer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from xdsl.dialects.builtin import ModuleOp
+
+from photomask.backends.interface import Arrays, Executable, OnProgress, TargetOptions
+from photomask.backends.reference import count_steps
+from photomask.backends.wafer.emit.folder import cslc_arguments, folder_of
+from photomask.backends.wafer.fit import fit
+from photomask.backends.wafer.host.simulated import Runner, simulated
+from photomask.backends.wafer.host.vendor import vendor
+from photomask.backends.wafer.lowering.mapping import rectangle_of
+
+
+def compile_module(module: ModuleOp, options: TargetOptions) -> Executable:
+    return _WaferProgram(module, options)
+
+
+class _WaferProgram(Executable):
+    """It runs as the folder that `save` writes: the same CSL, driven by the same host script."""
+
+    def __init__(self, checked: ModuleOp, options: TargetOptions) -> None:
+        self._checked = checked
+        self._options = options
+        lowering = fit(checked, options)
+        self._module = lowering.module
+        self.pes = prod(rectangle_of(lowering.decomposition))
+        self.sram_bytes = lowering.sram_bytes
+        self._started = ExitStack()
+        self._runner: Runner | None = None
+
+    @property
+    def ir(self) -> str:
+        return str(self._module)
+
+    @cached_property
+    def sources(self) -> Mapping[str, str]:
+        return folder_of(self._module)
+
+    def run(self, arguments: Arrays, on_progress: OnProgress) -> float:
+        total = count_steps(self._checked, arguments)
+        try:
+            self._runner = self._runner or self._start()
+            seconds = self._runner(arguments, lambda done: on_progress(done, total))
+        except BaseException:
+            # The wafer may be in mid-step, so the next run starts afresh.
+            self.close()
+            raise
+        on_progress(total, total)
+        return seconds
+
+    def _start(self) -> Runner:
+        options = self._options
+        folder = Path(self._started.enter_context(TemporaryDirectory(prefix="photomask-")))
+        self.save(folder)
+        flags = cslc_arguments(self._module, on_hardware=options.cmaddr is not None)
+        if options.runtime == "vendor":
+            return self._started.enter_context(vendor(folder, flags, options.cmaddr))
+        return self._started.enter_context(simulated(folder, flags, options.shuffle))
+
+    def close(self) -> None:
+        self._runner = None
+        self._started.close()

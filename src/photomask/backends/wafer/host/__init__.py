@@ -1,0 +1,1 @@
+"""The host script, and the two ways in which we run it."""

@@ -1,0 +1,284 @@
+"""Run the compiled stencil program in this folder. Needs only the Cerebras SDK and NumPy.
+
+program.json says which arguments the program takes and which PE holds which of their cells. A box
+there is a [low, high) pair for each axis.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import json
+import os
+import sys
+import time
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FORMAT = 1
+MANIFEST = "program.json"
+# With --serve, each line on stdin asks for a run on the arrays in REQUEST. The fields come back in
+# RESPONSE, and then a line on stdout, which starts with MARKER to stand out from the SDK's own.
+REQUEST, RESPONSE, MARKER = "request.npz", "response.npz", "@photomask "
+MOST_STEPS = 2**31 - 1
+
+
+class Refusal(Exception):
+    """Something is wrong with the input."""
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+    if manifest.get("version") != FORMAT:
+        raise Refusal(f"{MANIFEST} is from another version of Photomask; compile the program again")
+    return manifest
+
+
+def shape_of(box: Any) -> tuple[int, ...]:
+    return tuple(high - low for low, high in box or ())
+
+
+def part(array: Any, extent: Any, box: Any) -> Any:
+    """The cells in `box` of an array that holds those in `extent`."""
+    return array[tuple(slice(b[0] - extent[n][0], b[1] - extent[n][0]) for n, b in enumerate(box))]
+
+
+class Staging:
+    """One field as the PEs hold it. `data` has the buffer of each PE in `rectangle`, row by row."""
+
+    def __init__(self, manifest: dict[str, Any], field: dict[str, Any]) -> None:
+        axes, rank = manifest["axes"], len(field["bounds"])
+        order = axes + [axis for axis in range(rank) if axis not in axes]
+        first, count, self.extent, own = [], [], [], []
+        for axis, (low, high) in enumerate(field["cells"]):
+            origin, tile = manifest["origin"][axis], manifest["tile"][axis]
+            first.append((low - origin) // tile)
+            count.append((high - 1 - origin) // tile + 1 - first[axis])
+            is_cut, start = manifest["parts"][axis] > 1, origin + first[axis] * tile
+            self.extent.append((start, start + count[axis] * tile) if is_cut else (low, high))
+            begin, end = (0, tile) if is_cut else (low, high)
+            own.append(slice(begin - field["buffer"][axis][0], end - field["buffer"][axis][0]))
+        x, y = [*(first[axis] for axis in axes), 0][:2]
+        width, height = [*(count[axis] for axis in axes), 1][:2]
+        self.rectangle = x, y, width, height
+
+        buffer = shape_of(field["buffer"])
+        self.data = np.zeros((height, width, *(buffer[axis] for axis in order)), np.float32)
+        # Without the margins, and with the axes in the grid's order, each PE before its cells.
+        tiles = self.data[(slice(None), slice(None), *(own[axis] for axis in order))]
+        layout = [] if len(axes) == 2 else [0]
+        for axis in range(rank):
+            layout += [1 - axes.index(axis)] if axis in axes else []
+            layout.append(2 + order.index(axis))
+        self.tiles = tiles.transpose(layout)
+
+    def put(self, cells: Any, box: Any) -> None:
+        whole = np.zeros(shape_of(self.extent), np.float32)
+        part(whole, self.extent, box)[...] = cells
+        self.tiles[...] = whole.reshape(self.tiles.shape)
+
+    def get(self, box: Any) -> Any:
+        return part(self.tiles.reshape(shape_of(self.extent)), self.extent, box)
+
+
+class Wafer:
+    """The program, loaded on a wafer or a simulator. It can be run any number of times."""
+
+    def __init__(self, folder: Path, cmaddr: str | None = None) -> None:
+        self.manifest = read_manifest(folder)
+        sdk = importlib.import_module("cerebras.sdk.runtime.sdkruntimepybind")
+        self.copy_options = {
+            "streaming": False,
+            "order": sdk.MemcpyOrder.ROW_MAJOR,
+            "data_type": sdk.MemcpyDataType.MEMCPY_32BIT,
+            "nonblock": False,
+        }
+        self.runtime = sdk.SdkRuntime(str(folder / "out"), cmaddr=cmaddr)
+        self.arguments = [entry for entry in self.manifest["arguments"] if entry["symbol"]]
+        symbols = ["steps", *(entry["symbol"] for entry in self.arguments)]
+        self.ids = {symbol: self.runtime.get_id(symbol) for symbol in symbols}
+        self.runtime.load()
+        self.runtime.run()
+
+    def run(self, arrays: Any, steps_per_launch: int = MOST_STEPS) -> float:
+        """Update the fields in `arrays`. Return the seconds that the steps took."""
+        check(self.manifest, arrays)
+        for entry in self.arguments:
+            self.upload(entry, arrays[entry["name"]])
+        started = time.perf_counter()
+        self.launch(steps_per_launch)
+        seconds = time.perf_counter() - started
+        # No field changes until all are back, so that a failure leaves them as they were.
+        results = [
+            (entry, self.download(entry)) for entry in self.arguments if entry.get("written")
+        ]
+        for entry, cells in results:
+            part(arrays[entry["name"]], entry["bounds"], entry["written"])[...] = cells
+        return seconds
+
+    def upload(self, entry: dict[str, Any], array: Any) -> None:
+        if "bounds" not in entry:
+            width, height = [*(self.manifest["parts"][a] for a in self.manifest["axes"]), 1][:2]
+            data = np.full(
+                (height, width), array, np.float32 if array.dtype.kind == "f" else np.int32
+            )
+            self.copy_in(entry["symbol"], data, (0, 0, width, height))
+        elif entry["cells"]:
+            staging = Staging(self.manifest, entry)
+            staging.put(part(array, entry["bounds"], entry["cells"]), entry["cells"])
+            self.copy_in(entry["symbol"], staging.data, staging.rectangle)
+
+    def download(self, entry: dict[str, Any]) -> Any:
+        staging = Staging(self.manifest, entry)
+        self.copy_out(entry["symbol"], staging.data, staging.rectangle)
+        return staging.get(entry["written"])
+
+    def launch(self, steps_per_launch: int) -> None:
+        steps, end = np.zeros((1, 1), np.int32), 0
+        # The program has finished when it stops short of the steps that it was allowed.
+        while steps[0, 0] == end:
+            if end == MOST_STEPS:
+                raise Refusal(f"a run has fewer than {MOST_STEPS:,} steps; split it into several")
+            first, end = end, min(end + steps_per_launch, MOST_STEPS)
+            self.runtime.launch("run", np.int32(first), np.int32(end), nonblock=False)
+            self.copy_out("steps", steps, (0, 0, 1, 1))
+        if steps[0, 0] < 0:
+            raise Refusal("the step of a loop is not positive, so the loop would never end")
+
+    def copy_in(self, symbol: str, data: Any, rectangle: tuple[int, int, int, int]) -> None:
+        flat, each = data.reshape(-1), data[0, 0].size
+        self.runtime.memcpy_h2d(self.ids[symbol], flat, *rectangle, each, **self.copy_options)
+
+    def copy_out(self, symbol: str, data: Any, rectangle: tuple[int, int, int, int]) -> None:
+        flat, each = data.reshape(-1), data[0, 0].size
+        self.runtime.memcpy_d2h(flat, self.ids[symbol], *rectangle, each, **self.copy_options)
+
+    def stop(self) -> None:
+        self.runtime.stop()
+
+
+def check(manifest: dict[str, Any], arrays: Any) -> None:
+    for entry in manifest["arguments"]:
+        name, shape, dtype = entry["name"], shape_of(entry.get("bounds")), np.dtype(entry["dtype"])
+        if name not in arrays:
+            raise Refusal(f"{name} is missing; it must be {dtype} of shape {shape}")
+        array = arrays[name]
+        if array.shape != shape:
+            raise Refusal(f"{name} has shape {array.shape}, but the program needs {shape}")
+        kinds = "" if shape else {"f": "fiu", "i": "iu", "b": "b"}[dtype.kind]
+        if array.dtype != dtype and array.dtype.kind not in kinds:
+            raise Refusal(f"{name} is {array.dtype}, but the program needs {dtype}")
+        if dtype.kind == "i" and entry["symbol"]:
+            limit = min(manifest["integer_limit"], np.iinfo(dtype).max)
+            if abs(int(array)) > limit:
+                raise Refusal(f"{name} = {array} is too large for a PE; the limit is {limit:,}")
+
+
+def random_arrays(manifest: dict[str, Any]) -> dict[str, Any]:
+    generator = np.random.default_rng(0)
+    return {
+        entry["name"]: generator.random(shape_of(entry["bounds"])).astype(np.float32)
+        if "bounds" in entry
+        else np.array(entry["default"]).astype(entry["dtype"])
+        for entry in manifest["arguments"]
+    }
+
+
+def load(path: Path) -> dict[str, Any]:
+    try:
+        if not zipfile.is_zipfile(path):
+            raise ValueError("it is not an .npz file" if path.exists() else "there is no such file")
+        with np.load(path, allow_pickle=False) as archive:
+            return {name: archive[name] for name in archive.files}
+    except Exception as error:
+        # Damage surfaces in zipfile, zlib or NumPy, each with its own errors.
+        raise Refusal(f"cannot read {path}: {error}") from None
+
+
+def save(path: Path, arrays: Any) -> None:
+    """As numpy.savez, but the file is replaced only once the new one is whole."""
+    is_device = path.exists() and not path.is_file()
+    partial = path if is_device else path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with zipfile.ZipFile(partial, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array)
+        if not is_device:
+            partial.replace(path)
+    except OSError as error:
+        raise Refusal(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if not is_device and partial.exists():
+            partial.unlink()
+
+
+def fields_in(manifest: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
+    return {e["name"]: arrays[e["name"]] for e in manifest["arguments"] if "bounds" in e}
+
+
+def serve(folder: Path, cmaddr: str | None) -> None:
+    wafer = Wafer(folder, cmaddr)
+    while sys.stdin.readline():
+        reply: dict[str, Any]
+        try:
+            arrays = load(folder / REQUEST)
+            reply = {"seconds": wafer.run(arrays)}
+            save(folder / RESPONSE, fields_in(wafer.manifest, arrays))
+        except Refusal as refusal:
+            reply = {"error": str(refusal)}
+        print(f"\n{MARKER}{json.dumps(reply)}", flush=True)
+    wafer.stop()
+
+
+def run_once(folder: Path, options: argparse.Namespace) -> None:
+    manifest = read_manifest(folder)
+    arrays = load(options.input) if options.input else random_arrays(manifest)
+    check(manifest, arrays)
+    if options.output and not options.output.absolute().parent.is_dir():
+        raise Refusal(f"cannot write {options.output}: there is no such folder")
+    wafer = Wafer(folder, options.cmaddr)
+    try:
+        seconds = wafer.run(arrays, options.steps_per_launch)
+    except Refusal:
+        wafer.stop()
+        raise
+    wafer.stop()
+    if options.output:
+        save(options.output, fields_in(manifest, arrays))
+    print(f"the steps took {seconds:.3f} s", file=sys.stderr)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Run the stencil program.", allow_abbrev=False)
+    parser.add_argument("--input", type=Path, help="the arguments (.npz); default: seeded random")
+    parser.add_argument("--output", type=Path, help="where to write the final fields (.npz)")
+    parser.add_argument("--cmaddr", help="IP:PORT of a real wafer; default: the SDK's simulator")
+    parser.add_argument(
+        "--steps-per-launch",
+        type=int,
+        default=MOST_STEPS,
+        metavar="N",
+        help="return to the host every N steps; default: never",
+    )
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.steps_per_launch < 1:
+        parser.error("--steps-per-launch must be at least 1")
+    folder = Path(__file__).parent
+    try:
+        if options.serve:
+            serve(folder, options.cmaddr)
+        else:
+            run_once(folder, options)
+    except Refusal as refusal:
+        print(f"error: {refusal}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

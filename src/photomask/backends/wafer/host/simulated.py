@@ -1,0 +1,43 @@
+"""Run a compiled folder in this process, on our CSL compiler and simulator."""
+
+from __future__ import annotations
+
+import runpy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from photomask.backends.interface import Arrays
+from photomask.errors import PhotomaskError
+
+# Runs the program on the arrays, reports the steps done as it goes, and gives their seconds.
+Runner = Callable[[Arrays, Callable[[int], None]], float]
+
+
+@contextmanager
+def simulated(folder: Path, flags: list[str], shuffle: int | None) -> Iterator[Runner]:
+    # Imported late, since compiling needs no simulator.
+    from photomask.sdk import stand_ins
+    from photomask.sdk.cslc import compile_command
+
+    compile_command(flags, folder, strict=True)
+    script = runpy.run_path(str(folder / "run.py"))
+    listeners: list[Callable[[int], None]] = []
+
+    def on_tick(peek: Callable[[str, int, int], bytes]) -> None:
+        begun = int.from_bytes(peek("steps", 0, 0)[:4], "little", signed=True)
+        for listener in listeners:
+            listener(max(begun - 1, 0))
+
+    with stand_ins(shuffle, on_tick):
+        wafer = script["Wafer"](folder)
+
+    def run(arrays: Arrays, on_step: Callable[[int], None]) -> float:
+        listeners[:] = [on_step]
+        try:
+            return float(wafer.run(arrays))
+        except script["Refusal"] as refusal:
+            raise PhotomaskError(str(refusal)) from None
+
+    # It is not stopped: that would first finish an interrupted run, and there is nothing to flush.
+    yield run

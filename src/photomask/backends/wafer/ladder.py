@@ -1,0 +1,36 @@
+"""The passes from a checked module to CSL, in order, and the dialects that they speak."""
+
+from __future__ import annotations
+
+from xdsl.passes import ModulePass
+
+from photomask.backends.wafer.emit.program import ToCsl
+from photomask.backends.wafer.lowering.admit import Admit
+from photomask.backends.wafer.lowering.bufferize import Bufferize
+from photomask.backends.wafer.lowering.buffers import PlanBuffers
+from photomask.backends.wafer.lowering.chunk import Chunk
+from photomask.backends.wafer.lowering.mapping import MapGrid
+from photomask.backends.wafer.lowering.overlap import Overlap
+from photomask.backends.wafer.lowering.routes import Route
+from photomask.backends.wafer.lowering.stages import SplitIntoTasks
+from photomask.backends.wafer.lowering.vectorize import Vectorize
+from photomask.dialects import csl, decomp, dsd, fabric, tasks, tile
+from photomask.passes.exchanges import InsertExchanges, PruneExchanges
+from photomask.passes.scalars import SimplifyScalars
+
+PASSES: tuple[type[ModulePass], ...] = (
+    Admit,
+    MapGrid,
+    InsertExchanges,
+    PruneExchanges,
+    Bufferize,
+    SimplifyScalars,
+    Vectorize,
+    Overlap,
+    Chunk,
+    PlanBuffers,
+    Route,
+    SplitIntoTasks,
+    ToCsl,
+)
+DIALECTS = (decomp.Decomp, tile.Tile, dsd.Dsd, fabric.Fabric, tasks.Tasks, csl.Csl)

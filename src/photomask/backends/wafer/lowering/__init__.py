@@ -1,0 +1,1 @@
+"""The passes from a checked stencil module down to a state machine for one PE."""

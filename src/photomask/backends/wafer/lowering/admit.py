@@ -1,0 +1,164 @@
+"""Refuse what a wafer cannot compute as it was written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+from xdsl.context import Context
+from xdsl.dialects import arith, builtin, func, scf, stencil
+from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, f32, i1, i16, i32, i64
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from photomask.dialects.program import Box, axes_of, entry_function, location_of
+from photomask.errors import PhotomaskError
+from photomask.machine import MACHINES, Machine
+from photomask.passes.scalars import constant_of
+
+# Attributes of the module.
+TARGET = "wafer.target"
+INTEGER_LIMIT = "wafer.integer_limit"
+
+# A PE computes 64-bit integers in 32 bits, which is exact as long as they stay small.
+SCALAR_TYPES: dict[Attribute, str] = {f32: "f32", i1: "bool", i16: "i16"}
+SCALAR_TYPES |= dict.fromkeys((i32, i64, IndexType()), "i32")
+_LARGEST = 2**31 - 1
+
+_MATH = "absf absi fma fpowi powf sqrt rsqrt exp log sin cos tanh floor ceil"
+_ON_BOOLEANS = "constant select andi ori xori uitofp extui"
+_ELSEWHERE = "run it with --target ref"
+
+
+@dataclass(frozen=True)
+class Admit(ModulePass):
+    """Choose the wafer, and refuse f64 and all else that it cannot compute as written."""
+
+    name = "wafer-admit"
+
+    target: str = "wse3"
+
+    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
+        if self.target not in MACHINES:
+            remedy = f"choose {' or '.join(MACHINES)}"
+            raise PhotomaskError(f"there is no wafer {self.target!r}", remedy=remedy)
+        function = entry_function(op)
+        for inner in function.walk():
+            _check_types(inner)
+        for inner in function.walk():
+            _check_operation(inner)
+        _check_ranks(function)
+        op.attributes[TARGET] = StringAttr(self.target)
+        op.attributes[INTEGER_LIMIT] = IntegerAttr(_integer_limit(function), i64)
+
+
+def machine_of(module: builtin.ModuleOp) -> Machine:
+    target = module.attributes[TARGET]
+    assert isinstance(target, StringAttr)
+    return MACHINES[target.data]
+
+
+def _refuse(op: Operation, cause: str, remedy: str) -> NoReturn:
+    raise PhotomaskError(cause, location_of(op), remedy)
+
+
+def _check_types(op: Operation) -> None:
+    for value in op.args if isinstance(op, func.FuncOp) else op.results:
+        kind = (
+            value.type.element_type if isinstance(value.type, stencil.StencilType) else value.type
+        )
+        if kind == builtin.f64:
+            cause = "a wafer has no f64, and narrowing it would change the results"
+            _refuse(op, cause, f"write the program in f32, or {_ELSEWHERE}")
+        if kind not in (value.type, f32):
+            _refuse(op, f"fields and temps on a wafer hold f32, not {kind}", "use f32")
+        if kind not in SCALAR_TYPES:
+            _refuse(op, f"{kind} is not supported on a wafer", "use f32 or i32")
+
+
+def _check_operation(op: Operation) -> None:
+    dialect, _, name = op.name.partition(".")
+    if dialect == "math" and name not in _MATH.split():
+        remedy = f"write it with {', '.join(_MATH.split())}; or {_ELSEWHERE}"
+        _refuse(op, f"{op.name} is not supported on a wafer", remedy)
+    if isinstance(op, scf.ForOp) and op.lb.type == i1:
+        _refuse(op, "a loop on a wafer cannot count in i1", "count in index or i32")
+    if dialect not in ("arith", "math"):
+        return
+    predicate = op.predicate.value.data if isinstance(op, arith.CmpiOp) else None
+    comparison = "" if predicate is None else arith.CMPI_COMPARISON_OPERATIONS[predicate]
+    if i1 in op.operand_types or (name == "trunci" and i1 in op.result_types):
+        if name not in _ON_BOOLEANS.split() and comparison not in ("eq", "ne"):
+            _refuse(op, f"{op.name} of i1 is not supported on a wafer", "use arith.select")
+    elif name in ("uitofp", "extui") or comparison.startswith("u"):
+        _refuse(op, "unsigned integers are not supported on a wafer", "use the signed operation")
+
+
+def _check_ranks(function: func.FuncOp) -> None:
+    remedy = f"give every field all the axes of the grid, or {_ELSEWHERE}"
+    ranks = set()
+    for op in function.walk():
+        if isinstance(op, stencil.AccessOp) and axes_of(op) != tuple(range(len(op.offset))):
+            _refuse(op, "an access that skips or swaps axes is not supported on a wafer", remedy)
+        if isinstance(op, stencil.LoadOp | stencil.ApplyOp):
+            ranks.add(len(Box.of(op.results[0].type).shape))
+            if len(ranks) > 1:
+                _refuse(op, "fields of different ranks cannot share a wafer", remedy)
+
+
+def _integer_limit(function: func.FuncOp) -> int:
+    """How large the integer arguments may be before any 64-bit value outgrows 32 bits."""
+    for limit in (_LARGEST, *(2**bits for bits in range(30, 7, -1))):
+        if (culprit := _first_overflow(function, limit)) is None:
+            return limit
+    assert culprit is not None
+    cause = "this 64-bit integer might not fit the 32 bits of a PE"
+    _refuse(culprit, cause, "compute it in i32 or f32")
+
+
+def _first_overflow(function: func.FuncOp, limit: int) -> Operation | None:
+    bounds: dict[SSAValue, int] = dict.fromkeys(function.args, limit)
+    for op in function.walk():
+        given = [bounds.get(operand, 0) for operand in op.operands]
+        if isinstance(op, stencil.ApplyOp):
+            bounds.update(zip(op.region.block.args, given, strict=True))
+        elif isinstance(op, scf.ForOp):
+            counter, *carried = op.body.block.args
+            bounds[counter] = max(given[:2])
+            bounds.update((value, _bound(value, _LARGEST + 1)) for value in (*carried, *op.res))
+            # The counter ends less than one step past its upper bound.
+            last = _bound(counter, given[1] + given[2] - 1)
+            if max(last, *(bounds[value] for value in carried), 0) > _LARGEST:
+                return op
+        elif op.results:
+            bounds[op.results[0]] = _bound(op.results[0], _magnitude(op, given))
+            if bounds[op.results[0]] > _LARGEST:
+                return op
+    return None
+
+
+def _bound(value: SSAValue, magnitude: int) -> int:
+    """Narrow integers wrap on a PE as they do anywhere."""
+    if value.type in (i64, IndexType()):
+        return magnitude
+    return min(magnitude, _LARGEST) if value.type in (i1, i16, i32) else 0
+
+
+def _magnitude(op: Operation, given: list[int]) -> int:
+    match op:
+        case arith.ConstantOp(value=IntegerAttr()):
+            return abs(int(constant_of(op.result) or 0))
+        case stencil.IndexOp():
+            cells = Box.of(op.get_apply().res[0].type).moved(tuple(op.offset))
+            return max(map(abs, cells.low + cells.high))
+        case arith.AddiOp() | arith.SubiOp():
+            return sum(given)
+        case arith.MuliOp():
+            return given[0] * given[1]
+        case arith.RemSIOp():
+            return min(given)
+        case arith.AndIOp() | arith.OrIOp() | arith.XOrIOp():
+            return 2 * max(given)
+        case arith.FPToSIOp():
+            return _LARGEST + 1
+    return max([1, *given])

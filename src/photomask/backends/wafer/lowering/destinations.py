@@ -1,0 +1,42 @@
+"""Where each run that a sweep computes is put."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation, SSAValue
+
+from photomask.dialects import dsd, fabric, tile
+from photomask.passes.aliasing import may_alias
+
+_Producer = dsd.ComputeOp | dsd.PointwiseOp
+
+
+def destinations(sweep: tile.SweepOp) -> dict[SSAValue, SSAValue]:
+    """For each computed run, the buffer it is written to, or the run whose scratch it shares.
+
+    An instruction overwrites a source that nothing needs afterwards. A sum accumulates right in
+    the buffer that is to hold it, unless the sweep still has to read what is there.
+    """
+    ops = list(sweep.body.ops)
+    last_users = {operand: op for op in ops for operand in op.operands}
+    homes: dict[SSAValue, SSAValue] = {}
+
+    def spent_source(op: Operation) -> SSAValue | None:
+        spent = (s for s in op.operands if isinstance(s.owner, _Producer) and last_users[s] is op)
+        return next(spent, None)
+
+    sources = [op.operands[0] for op in ops if isinstance(op, tile.ReadOp | fabric.StartOp)]
+    writes = [op for op in ops if isinstance(op, tile.WriteOp)]
+    for write in writes:
+        run: SSAValue | None = write.value
+        if any(may_alias(source, write.buffer) for source in sources):
+            if write.value.owner is writes[0].prev_op and isinstance(write.value.owner, _Producer):
+                homes.setdefault(write.value, write.buffer)
+            continue
+        while run is not None and run not in homes and isinstance(run.owner, _Producer):
+            homes[run] = write.buffer
+            run = spent_source(run.owner)
+    for op in ops:
+        if isinstance(op, _Producer) and op.result not in homes:
+            spent = spent_source(op)
+            homes[op.result] = op.result if spent is None else homes[spent]
+    return homes

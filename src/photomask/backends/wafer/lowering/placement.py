@@ -1,0 +1,84 @@
+"""Which temps need memory of their own, and which can live in a field's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.dialects import scf, stencil
+from xdsl.ir import Operation, SSAValue, Use
+
+from photomask.backends.wafer.lowering.relays import landing_of
+from photomask.dialects.decomp import ExchangeOp, decomposition_of
+from photomask.dialects.program import Box
+from photomask.passes.aliasing import may_alias
+from photomask.passes.exchanges import may_write, offsets_of
+
+
+def uses_of(temp: SSAValue) -> Iterator[Use]:
+    """The uses of `temp`, and of what exchanging it gives."""
+    for use in temp.uses:
+        yield use
+        if isinstance(use.operation, ExchangeOp):
+            yield from uses_of(use.operation.result)
+
+
+def _lifetime(load: stencil.LoadOp) -> list[Operation]:
+    """What follows `load` in its block, up to the last operation that uses it or holds a use."""
+    assert load.parent is not None
+    waiting = {load.parent.find_ancestor_op_in_block(use.operation) for use in uses_of(load.res)}
+    span: list[Operation] = [load]
+    while waiting:
+        assert span[-1].next_op is not None
+        span.append(span[-1].next_op)
+        waiting.discard(span[-1])
+    return span[1:]
+
+
+def needs_snapshot(load: stencil.LoadOp) -> bool:
+    """Whether the field may change while the temp is still in use."""
+    return any(may_write(op, load.field) for op in _lifetime(load))
+
+
+def direct_store(result: SSAValue) -> stencil.StoreOp | None:
+    """The store of an apply's result, if the apply can write straight into that field."""
+    apply, store = result.owner, result.get_user_of_unique_use()
+    assert isinstance(apply, stencil.ApplyOp)
+    if not isinstance(store, stencil.StoreOp) or store.parent is not apply.parent:
+        return None
+    if Box.of(store.bounds) != Box.of(result.type):
+        return None
+    op = apply.next_op
+    while op is not store:
+        assert op is not None
+        if isinstance(op, scf.ForOp) or _touches(op, store.field):
+            return None
+        op = op.next_op
+    return store if _reads_only_the_cell_written(apply, store.field) else None
+
+
+def _touches(op: Operation, field: SSAValue) -> bool:
+    if isinstance(op, stencil.LoadOp | stencil.StoreOp) and may_alias(op.field, field):
+        return True
+    return any(_lives_in(operand, field) for operand in op.operands)
+
+
+def _lives_in(temp: SSAValue, field: SSAValue) -> bool:
+    source = temp.owner
+    if isinstance(source, ExchangeOp):
+        return _lives_in(source.temp, field)
+    return (
+        isinstance(source, stencil.LoadOp)
+        and may_alias(source.field, field)
+        and not needs_snapshot(source)
+    )
+
+
+def _reads_only_the_cell_written(apply: stencil.ApplyOp, field: SSAValue) -> bool:
+    """Or that cell in another PE's column, which has been sent by the time it is overwritten."""
+    decomposition = decomposition_of(apply)
+    return all(
+        landing_of(decomposition, offset) == offset
+        for operand, argument in zip(apply.args, apply.region.block.args, strict=True)
+        if _lives_in(operand, field)
+        for offset in offsets_of(argument)
+    )

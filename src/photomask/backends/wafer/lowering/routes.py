@@ -1,0 +1,44 @@
+"""Give the program its share of the fabric."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import builtin
+from xdsl.passes import ModulePass
+
+from photomask.backends.wafer.lowering.admit import machine_of
+from photomask.backends.wafer.lowering.resources import Resources
+from photomask.dialects import fabric, tasks
+from photomask.dialects.tile import HEADINGS
+
+
+@dataclass(frozen=True)
+class Route(ModulePass):
+    """Give each heading in use a link: two colours, two queues and a completion task.
+
+    Routes are static and one hop long. A link has its colours and queues to itself and every PE
+    runs the same rounds, so the nth send on a link always meets the nth receive. That rules out
+    deadlock with queues of any depth: of the PEs that are furthest behind, each has neighbours
+    that have started its round too. A PE that runs ahead just waits, its data held in the queues.
+    """
+
+    name = "wafer-route"
+
+    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
+        used = {inner.heading.data for inner in op.walk() if isinstance(inner, fabric.ShiftOp)}
+        resources = Resources(machine_of(op))
+        colors = {name: (resources.color(), resources.color()) for name in HEADINGS if name in used}
+        for name, (even, odd) in colors.items():
+            phase = HEADINGS[name].dimension
+            link = fabric.LinkOp(
+                name,
+                even_color=even,
+                odd_color=odd,
+                send_queue=resources.output_queue(phase),
+                receive_queue=resources.input_queue(phase),
+                task_id=resources.task_id(),
+            )
+            op.body.block.add_op(link)
+        op.body.block.add_op(tasks.SchedulerOp(resources.task_id()))

@@ -1,0 +1,287 @@
+"""From scalar arithmetic at one cell to vector instructions on a run of cells.
+
+A value is kept as a sum of weighted terms for as long as possible, so that each weight can ride on
+a fused multiply-add, equal weights can be factored out, and the terms can be added in the order in
+which their halos are due. That order is fixed here, at compile time.
+
+Reordering a sum adds rounding noise, which averages out over the steps. A changed coefficient is a
+bias, which does not. So weights are never multiplied out or added together unless that is exact,
+a difference such as `a - b` is computed as written, and division by a scalar uses two terms.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from math import copysign, frexp, isfinite, ldexp, trunc
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects import arith, builtin, math
+from xdsl.dialects.builtin import f32
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from photomask.backends.wafer.lowering.cursor import Cursor
+from photomask.dialects import dsd, tile
+from photomask.dialects.decomp import decomposition_of
+from photomask.passes.scalars import constant_of, simplify_scalars
+
+# As in lib/scalar.csl, which splits the reciprocals that are not known until run time.
+_HEAD_BITS = 12
+_SAFE_DIVISORS = (2.0**-90, 2.0**90)
+
+
+@dataclass(frozen=True)
+class Vectorize(ModulePass):
+    """Turn the body of each sweep into DSD arithmetic, with fused multiply-add.
+
+    Before:  %y = 0.5 * %a + 0.1 * %b + 0.1 * %c
+    After:   %0 = fmuls %a, 0.5;  %1 = fadds %b, %c;  %y = fmacs %0, %1, 0.1
+    """
+
+    name = "wafer-vectorize"
+
+    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
+        due: dict[SSAValue, int] = {}
+        for position, inner in enumerate(list(op.walk())):
+            if isinstance(inner, tile.TransferOp):
+                due[inner.target] = position
+            elif isinstance(inner, tile.SweepOp):
+                _Vectorizer(inner, due).run()
+        simplify_scalars(op)
+
+
+class _Term(NamedTuple):
+    """sign * weight * value. `value` is a run; or a scalar, and then its weight is 1."""
+
+    value: SSAValue
+    sign: int = 1
+    weight: float | SSAValue = 1.0
+    # Where the user wrote it, if that is not the operation being lowered.
+    origin: Operation | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        return self.weight == 1.0
+
+    @property
+    def is_run(self) -> bool:
+        return self.value.type == dsd.RUN
+
+
+_Sum = list[_Term]
+
+
+def _signed(terms: _Sum, sign: int) -> _Sum:
+    return [term._replace(sign=term.sign * sign) for term in terms]
+
+
+def _is_f32(number: float) -> bool:
+    with np.errstate(over="ignore"):
+        return float(np.float32(number)) == number
+
+
+class _Vectorizer:
+    def __init__(self, sweep: tile.SweepOp, due: dict[SSAValue, int]) -> None:
+        self.old = list(sweep.body.ops)
+        self.run_axis = decomposition_of(sweep).order[-1]
+        # How late each buffer and each run is ready: larger is later.
+        self.due = due
+        self.cursor = Cursor.before(sweep).inside(sweep.body.block)
+        # The old values that differ from cell to cell of a run, and the sums of those in f32.
+        self.varying: set[SSAValue] = set()
+        self.sums: dict[SSAValue, _Sum] = {}
+
+    def run(self) -> None:
+        writes = [op for op in self.old if isinstance(op, tile.WriteOp)]
+        replaced: list[Operation] = []
+        for op in self.old[: -len(writes)]:
+            if not self.varies(op):
+                self.keep(op)
+                continue
+            replaced.append(op)
+            [result] = op.results
+            self.varying.add(result)
+            if result.type == f32:
+                self.cursor = self.cursor.at(op)
+                terms = [term._replace(origin=term.origin or op) for term in self.lower(op)]
+                shared = len(terms) > 1 and not result.has_one_use()
+                self.sums[result] = [self.total(terms)] if shared else terms
+        for write in writes:
+            self.cursor = self.cursor.at(write)
+            written = self.run_of(self.sum_of(write.value))
+            # Writes happen one by one, so none may still have to read what another overwrites.
+            if written.type == f32 or (len(writes) > 1 and isinstance(written.owner, tile.ReadOp)):
+                written = self.compute("fmovs", written)
+            write.operands[0] = written
+        for op in reversed(replaced):
+            Rewriter.erase_op(op)
+
+    def keep(self, op: Operation) -> None:
+        """Leave a scalar as it is. New operations go after it."""
+        assert op.next_op is not None
+        if op is self.cursor.point.insert_before:
+            self.cursor = Cursor.before(op.next_op)
+        else:
+            self.cursor.move(op)
+
+    def varies(self, op: Operation) -> bool:
+        if isinstance(op, tile.IndexOp):
+            return op.axis.value.data == self.run_axis
+        return isinstance(op, tile.ReadOp) or not self.varying.isdisjoint(op.operands)
+
+    def sum_of(self, value: SSAValue) -> _Sum:
+        return self.sums.get(value) or [_Term(value)]
+
+    def lower(self, op: Operation) -> _Sum:
+        match op:
+            case tile.ReadOp():
+                run = self.cursor.value(tile.ReadOp(op.buffer, tuple(op.offset), dsd.RUN))
+                self.due[run] = self.due.get(op.buffer, 0)
+                return [_Term(run)]
+            case arith.AddfOp():
+                return self.add(self.sum_of(op.lhs), self.sum_of(op.rhs))
+            case arith.SubfOp():
+                return self.add(self.sum_of(op.lhs), _signed(self.sum_of(op.rhs), -1))
+            case arith.NegfOp():
+                return _signed(self.sum_of(op.operand), -1)
+            case arith.MulfOp():
+                return self.multiply(op.lhs, op.rhs)
+            case math.FmaOp():
+                return self.add(self.multiply(op.a, op.b), self.sum_of(op.c))
+            case math.AbsFOp():
+                return [_Term(self.compute("fabss", self.plain(op.operand).value))]
+            case arith.DivfOp() if op.rhs not in self.varying:
+                if parts := self.reciprocal(op.rhs):
+                    dividend = self.plain(op.lhs)
+                    return [self.scaled(dividend, part) for part in parts]
+        return [_Term(self.pointwise(op))]
+
+    def add(self, left: _Sum, right: _Sum) -> _Sum:
+        if len(right) > 1 and any(term.is_plain for term in left + right):
+            right = [self.total(right)]
+        terms = left + right
+        if len(terms) == 2 and all(term.is_plain for term in terms):
+            first, second = terms
+            if first.sign != second.sign or not (first.is_run and second.is_run):
+                return [self.total(terms)]
+        return terms
+
+    def multiply(self, left: SSAValue, right: SSAValue) -> _Sum:
+        if left not in self.varying:
+            left, right = right, left
+        if left not in self.varying:
+            return [_Term(self.cursor.value(arith.MulfOp(left, right)))]
+        if right in self.varying:
+            first, second = self.plain(left), self.plain(right)
+            product = self.compute("fmuls", first.value, second.value)
+            return [_Term(product, first.sign * second.sign)]
+        number, terms = constant_of(right), self.sums[left]
+        if number is None or not isfinite(number):
+            return [self.scaled(self.plain(left), right)]
+        if abs(number) == 1:
+            return _signed(terms, int(number))
+        weight = terms[0].weight
+        if len(terms) == 1 and isinstance(weight, float) and _is_f32(weight * number):
+            return [self.scaled(terms[0], weight * number)]
+        return [self.scaled(self.plain(left), number)]
+
+    def scaled(self, term: _Term, weight: float | SSAValue) -> _Term:
+        if isinstance(weight, SSAValue):
+            return _Term(term.value, term.sign, weight)
+        return _Term(term.value, term.sign * int(copysign(1, weight)), abs(weight))
+
+    def reciprocal(self, divisor: SSAValue) -> list[float | SSAValue]:
+        """Weights that add up to 1 / `divisor`, the smaller first; none if f32 has no such."""
+        number = constant_of(divisor)
+        if number is None:
+            return [self.cursor.value(dsd.ReciprocalOp(p, divisor), p) for p in ("tail", "head")]
+        if not _SAFE_DIVISORS[0] < abs(number) < _SAFE_DIVISORS[1]:
+            return []
+        fraction, exponent = frexp(1 / number)
+        head = ldexp(trunc(ldexp(fraction, _HEAD_BITS)), exponent - _HEAD_BITS)
+        tail = float(np.float32(1 / number - head))
+        return [tail, head] if tail else [head]
+
+    def plain(self, old: SSAValue) -> _Term:
+        """An old value as a single run, up to its sign."""
+        self.sums[old] = [term := self.total(self.sums[old])]
+        return term
+
+    def run_of(self, terms: _Sum) -> SSAValue:
+        total = self.total(terms)
+        return total.value if total.sign > 0 else self.compute("fnegs", total.value)
+
+    def total(self, terms: _Sum) -> _Term:
+        """Add up `terms`. The result has no weight, but may have a sign."""
+        by_weight: dict[object, _Sum] = {}
+        for position, term in enumerate(terms):
+            by_weight.setdefault(position if term.is_plain else term.weight, []).append(term)
+        factored = []
+        for alike in by_weight.values():
+            inner = self.chain([term._replace(weight=1.0) for term in alike])
+            factored.append(inner._replace(weight=alike[0].weight))
+        return self.chain(factored)
+
+    def chain(self, terms: _Sum) -> _Term:
+        def lateness(term: _Term) -> tuple[bool, int, bool]:
+            return not term.is_run, self.due.get(term.value, 0), not term.is_plain
+
+        total, *rest = sorted(terms, key=lateness)
+        for term in rest:
+            if not total.is_plain and term.is_plain and term.is_run:
+                total, term = term, total
+            total = self.accumulate(self.unweighted(total), term)
+        return self.unweighted(total)
+
+    def unweighted(self, term: _Term) -> _Term:
+        if term.is_plain:
+            return term
+        weight = self.scalar(term.weight, term.sign)
+        return _Term(self.compute("fmuls", term.value, weight, origin=term.origin))
+
+    def accumulate(self, total: _Term, term: _Term) -> _Term:
+        compute = partial(self.compute, origin=term.origin)
+        if not term.is_plain:
+            weight = self.scalar(term.weight, total.sign * term.sign)
+            return _Term(compute("fmacs", total.value, term.value, weight), total.sign)
+        if total.sign == term.sign:
+            return _Term(compute("fadds", total.value, term.value), total.sign)
+        plus, minus = (total, term) if total.sign > 0 else (term, total)
+        return _Term(compute("fsubs", plus.value, minus.value))
+
+    def scalar(self, weight: float | SSAValue, sign: int) -> SSAValue:
+        if not isinstance(weight, SSAValue):
+            return self.cursor.constant(sign * weight, f32)
+        if sign > 0:
+            return weight
+        return self.cursor.value(arith.NegfOp(weight), f"minus_{weight.name_hint or 'weight'}")
+
+    def compute(self, name: str, *sources: SSAValue, origin: Operation | None = None) -> SSAValue:
+        return self.add_run(dsd.ComputeOp(name, *sources), origin)
+
+    def add_run(self, op: dsd.ComputeOp | dsd.PointwiseOp, origin: Operation | None) -> SSAValue:
+        self.due[op.result] = max((self.due.get(source, 0) for source in op.sources), default=0)
+        return (self.cursor.at(origin) if origin else self.cursor).value(op)
+
+    def pointwise(self, op: Operation) -> SSAValue:
+        """Compute `op` cell by cell, along with the integers and conditions that lead to it."""
+        needed, inputs = {op}, []
+        for earlier in reversed(self.old[: self.old.index(op) + 1]):
+            for operand in earlier.operands if earlier in needed else ():
+                if operand in self.sums:
+                    inputs.append(operand)
+                elif operand in self.varying:
+                    assert isinstance(operand.owner, Operation)
+                    needed.add(operand.owner)
+        inputs = list(dict.fromkeys(inputs))
+        for old in inputs:
+            self.sums[old] = [_Term(self.run_of(self.sums[old]))]
+        loop = dsd.PointwiseOp([self.sums[old][0].value for old in inputs])
+        values: dict[SSAValue, SSAValue] = dict(zip(inputs, loop.body.block.args, strict=True))
+        loop.body.block.add_ops(earlier.clone(values) for earlier in self.old if earlier in needed)
+        loop.body.block.add_op(dsd.YieldOp(values[op.results[0]]))
+        return self.add_run(loop, op)

@@ -1,0 +1,127 @@
+"""Asynchronous traffic between neighbouring PEs, and the hardware that carries it.
+
+Traffic moves in rounds. Every PE starts the same transfers, at most one for each heading, and
+awaits them all before it starts any more.
+"""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, StringAttr, i16, i64
+from xdsl.ir import Dialect, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from photomask.dialects.dsd import VIEW
+from photomask.dialects.tile import HEADINGS, BoxTransfer, verify_heading
+
+
+@irdl_op_definition
+class StartOp(BoxTransfer):
+    """Start a transfer. Inside a sweep it moves only what the current chunk needs."""
+
+    name = "fabric.start"
+
+
+@irdl_op_definition
+class ShiftOp(IRDLOperation):
+    """Start sending `source` along `heading`, and receiving `target` from the other side."""
+
+    name = "fabric.shift"
+
+    heading = prop_def(StringAttr)
+    source = operand_def(VIEW)
+    target = operand_def(VIEW)
+    length = operand_def(i16)
+
+    assembly_format = "$heading $source `to` $target `length` $length attr-dict"
+
+    def __init__(self, heading: str, source: SSAValue, target: SSAValue, length: SSAValue) -> None:
+        properties = {"heading": StringAttr(heading)}
+        super().__init__(operands=[source, target, length], properties=properties)
+
+    def verify_(self) -> None:
+        verify_heading(self.heading)
+
+
+@irdl_op_definition
+class AwaitOp(IRDLOperation):
+    """End the round: go on when all that it started has left and arrived."""
+
+    name = "fabric.await"
+
+    assembly_format = "attr-dict"
+
+    def headings(self) -> list[str]:
+        """Those of the transfers in this round."""
+        headings, op = [], self.prev_op
+        while op is not None and not isinstance(op, AwaitOp):
+            if isinstance(op, StartOp | ShiftOp):
+                headings.append(op.heading.data)
+            op = op.prev_op
+        return headings
+
+    def verify_(self) -> None:
+        headings = self.headings()
+        dimensions = {HEADINGS[heading].dimension for heading in headings}
+        if len(dimensions) != 1 or len(set(headings)) != len(headings):
+            raise VerifyException("a round runs along one dimension, at most once each way")
+
+
+@irdl_op_definition
+class PositionOp(IRDLOperation):
+    """This PE's x (0) or y (1)."""
+
+    name = "fabric.position"
+
+    dimension = prop_def(IntegerAttr[I64])
+    result = result_def(IndexType)
+
+    traits = traits_def(Pure())
+    assembly_format = "$dimension attr-dict"
+
+    def __init__(self, dimension: int) -> None:
+        properties = {"dimension": IntegerAttr(dimension, i64)}
+        super().__init__(properties=properties, result_types=[IndexType()])
+
+
+@irdl_op_definition
+class LinkOp(IRDLOperation):
+    """The hardware behind one heading.
+
+    A router cannot both send and deliver a colour that runs one way, so PEs alternate as on a
+    chessboard: those with x + y even send on `even_color` and receive on `odd_color`.
+    """
+
+    name = "fabric.link"
+
+    heading = prop_def(StringAttr)
+    even_color = prop_def(IntegerAttr[I64])
+    odd_color = prop_def(IntegerAttr[I64])
+    send_queue = prop_def(IntegerAttr[I64])
+    receive_queue = prop_def(IntegerAttr[I64])
+    task_id = prop_def(IntegerAttr[I64])
+
+    assembly_format = (
+        "$heading `colors` $even_color `,` $odd_color `send_queue` $send_queue"
+        " `receive_queue` $receive_queue `task` $task_id attr-dict"
+    )
+
+    def __init__(self, heading: str, **ids: int) -> None:
+        numbers = {key: IntegerAttr(value, i64) for key, value in ids.items()}
+        super().__init__(properties={"heading": StringAttr(heading), **numbers})
+
+    def verify_(self) -> None:
+        verify_heading(self.heading)
+        if self.even_color == self.odd_color or self.send_queue == self.receive_queue:
+            raise VerifyException("sending and receiving need their own colours and microthreads")
+
+
+Fabric = Dialect("fabric", [StartOp, ShiftOp, AwaitOp, PositionOp, LinkOp])
