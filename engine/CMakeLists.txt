@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.18...3.31)
+project(photomask_engine LANGUAGES CXX)
+
+option(PHOTOMASK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_engine NOMINSIZE
+  src/bindings.cpp
+  src/burst.cpp
+  src/config_space.cpp
+  src/core.cpp
+  src/host.cpp
+  src/kernels.cpp
+  src/operand.cpp
+  src/operation.cpp
+  src/ownership.cpp
+  src/program.cpp
+  src/router.cpp
+  src/scheduler.cpp
+  src/tasks.cpp
+  src/transport.cpp
+  src/wafer.cpp)
+
+# The hot path crosses most files, so they compile as one. The two slowest build beside them.
+set_target_properties(_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(src/bindings.cpp src/kernels.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Contraction would make rounding depend on the compiler and the processor.
+target_compile_options(_engine PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
+
+if(PHOTOMASK_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(_engine PRIVATE ${sanitizers} -g -O1 -D_GLIBCXX_ASSERTIONS)
+  target_link_options(_engine PRIVATE ${sanitizers})
+endif()
+
+install(TARGETS _engine LIBRARY DESTINATION photomask/simulator)

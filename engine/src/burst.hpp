@@ -1,0 +1,58 @@
+// One burst: the stages ahead of a source, how many wavelets they take, and their delivery.
+#pragma once
+
+#include "wafer.hpp"
+
+namespace photomask {
+
+void push(Wafer& wafer, Buffer*& buffer, Wavelet wavelet, u64 clock);
+void pop(Wafer& wafer, Buffer*& buffer, u32 count);
+// Tells a PE that a colour's input queue has gained wavelets.
+void announce(Wafer& wafer, Pe& pe, unsigned color);
+
+// Calls `visit(colour)` for each colour of a router that takes what arrives there on `color`.
+template <class Visit>
+void for_each_taker(Wafer& wafer, u32 pe, unsigned color, unsigned side, Visit visit) {
+  if (!wafer.swaps_colors) return visit(color);
+  if (!has(wafer.router(pe, color).swaps, side)) visit(color);
+  if (has(wafer.router(pe, color ^ 1).swaps, side)) visit(color ^ 1);
+}
+
+// Only one exists at a time: it lives in the wafer's `plan`.
+class Burst {
+ public:
+  explicit Burst(Wafer& wafer);
+
+  // Where the source's wavelets go first. Call one of these, then measure().
+  void into_output(u32 pe, unsigned queue, unsigned color) {
+    add(Hop::Output, 0, pe, color, queue);
+  }
+  void into_router(u32 pe, unsigned color, unsigned side, u32 parent = 0);
+  void out_of_router(u32 pe, unsigned color, u32 parent = 0);
+
+  // Returns how many wavelets can leave the source.
+  u32 measure();
+  // How many of those would reach their receivers without waiting in a queue.
+  u32 unbuffered() const { return unbuffered_; }
+
+  void deliver(const u8* wavelets, u32 count, u64 clock);
+  // Asks every stage to wake the source when it has more room.
+  void watch();
+
+ private:
+  void add(Hop::Type type, u32 parent, u32 pe, unsigned color, unsigned port) {
+    plan_.push_back({type, u8(color), u8(port), pe, parent, 0, 0, kUnlimited, nullptr});
+  }
+  void expand(u32 index);
+  void expand_link(u32 index);
+  void expand_inbox(u32 index);
+  void receive(Hop& hop, u32 arriving, u64 clock);
+  void keep(Buffer*& buffer, const Hop& hop, const u8* wavelets, u32 arriving, u64 clock);
+
+  Wafer& wafer_;
+  std::vector<Hop>& plan_;
+  u32 unbuffered_ = kUnlimited;
+  size_t storage_used_ = 0;
+};
+
+}  // namespace photomask

@@ -1,0 +1,378 @@
+#include "core.hpp"
+
+#include "config_space.hpp"
+#include "operand.hpp"
+#include "operation.hpp"
+#include "ownership.hpp"
+#include "transport.hpp"
+
+namespace photomask {
+namespace {
+
+constexpr size_t kMaxCallDepth = 1 << 14;
+
+u64 wrap(u64 value, const Instruction& in) {
+  const unsigned shift = 64 - in.width;
+  return in.is_signed ? u64(i64(value << shift) >> shift) : value << shift >> shift;
+}
+
+bool less(u64 a, u64 b, const Instruction& in) { return in.is_signed ? i64(a) < i64(b) : a < b; }
+
+u64 divide(const Pe& pe, const Instruction& in, u64 a, u64 b, bool remainder) {
+  if (!b) fault(pe, in.word, "division by zero");
+  if (!in.is_signed) return remainder ? a % b : a / b;
+  if (i64(b) == -1) return remainder ? 0 : 0 - a;
+  return remainder ? i64(a) % i64(b) : i64(a) / i64(b);
+}
+
+u64 shift_right(u64 value, u64 count, const Instruction& in) {
+  if (in.is_signed) return i64(value) >> std::min<u64>(count, 63);
+  return count < 64 ? value >> count : 0;
+}
+
+// Floats of both widths are worked on as doubles, in which + - * / and sqrt round as if only once.
+struct Floats {
+  const HalfFormat& half;
+
+  double read(u64 bits, unsigned width) const {
+    return width == 16 ? half.decode(u16(bits)) : std::bit_cast<float>(u32(bits));
+  }
+  u64 write(double value, unsigned width) const {
+    return width == 16 ? half.encode(value) : std::bit_cast<u32>(float(value));
+  }
+};
+
+double math_function(const Pe& pe, const Instruction& in, double x) {
+  using Function = double (*)(double);
+  static constexpr Function functions[] = {std::sqrt, std::exp,  std::log,   std::sin,
+                                           std::cos,  std::tanh, std::floor, std::ceil};
+  if (in.b >= std::size(functions)) fault(pe, in.word, "this function is not simulated");
+  return functions[in.b](x);
+}
+
+u64 float_instruction(const Wafer& wafer, const Pe& pe, const Instruction& in, u64 b, u64 c) {
+  const Floats floats{wafer.machine.half};
+  const double x = floats.read(b, in.width), y = floats.read(c, in.width);
+  auto result = [&](double value) { return floats.write(value, in.width); };
+  switch (in.original) {
+      // clang-format off
+    case Opcode::FAdd: return result(x + y);
+    case Opcode::FSub: return result(x - y);
+    case Opcode::FMul: return result(x * y);
+    case Opcode::FDiv: return result(x / y);
+    case Opcode::FPow: return result(std::pow(x, y));
+    case Opcode::FEq: return x == y;
+    case Opcode::FNe: return x != y;
+    case Opcode::FLt: return x < y;
+    case Opcode::FLe: return x <= y;
+    case Opcode::FGt: return x > y;
+    case Opcode::FGe: return x >= y;
+    case Opcode::FMath: return result(math_function(pe, in, y));
+    case Opcode::Widen: return floats.write(floats.read(c, 16), 32);
+    case Opcode::Narrow: return floats.write(floats.read(c, 32), 16);
+    case Opcode::ToInt: return to_integer(floats.read(c, 32), in.width, in.is_signed);
+    // clang-format on
+    default:
+      if (in.width == 16) return result(in.is_signed ? double(i64(c)) : double(c));
+      return result(in.is_signed ? float(i64(c)) : float(c));
+  }
+}
+
+// Memory for a scalar access, which microthreads must not be using.
+u8* reach(Wafer& wafer, Pe& pe, u64 address, u64 size, bool writes, u32 word) {
+  u8* place = memory_at(pe, address, size, word);
+  if (pe.live_threads)
+    touch(wafer, pe, pe.program->variable_at(address), address, size, writes, word);
+  return place;
+}
+
+bool is_register(u64 address) { return address >= kConfigSpace && address <= 0xFFFF; }
+
+u64 load_scalar(Wafer& wafer, Pe& pe, const Instruction& in, u64 address) {
+  if (is_register(address)) [[unlikely]] {
+    u64 value = 0;
+    for (unsigned i = 0; 16 * i < in.width; ++i) {
+      value |= u64{read_config(wafer, pe, address / 2 + i, in.word)} << 16 * i;
+    }
+    return value;
+  }
+  const u8* from = reach(wafer, pe, address, in.width / 8, false, in.word);
+  if (in.width == 16) return load<u16>(from);
+  if (in.width == 32) return load<u32>(from);
+  return in.width == 8 ? *from : load<u64>(from);
+}
+
+void store_scalar(Wafer& wafer, Pe& pe, const Instruction& in, u64 address, u64 value) {
+  if (is_register(address)) [[unlikely]] {
+    for (unsigned i = 0; 16 * i < in.width; ++i) {
+      write_config(wafer, pe, address / 2 + i, value >> 16 * i, in.word);
+    }
+    return;
+  }
+  u8* to = reach(wafer, pe, address, in.width / 8, true, in.word);
+  if (in.width == 16) return store<u16>(to, value);
+  if (in.width == 32) return store<u32>(to, value);
+  return in.width == 8 ? store<u8>(to, value) : store<u64>(to, value);
+}
+
+unsigned below(const Pe& pe, const Instruction& in, u64 id, u64 count, const char* what) {
+  if (id >= count) [[unlikely]]
+    fault(pe, in.word, text("there is no ", what, " ", i64(id)));
+  return id;
+}
+
+void stage_stored(const Pe& pe, const Instruction& in, Descriptor& slot, u64 address) {
+  const u8* from = memory_at(pe, address, 2 * field::kShortCount, in.word);
+  std::memcpy(slot.words.data(), from, 2 * field::kShortCount);
+  if (slot.kind() == Kind::Memory4D) {
+    from = memory_at(pe, address, 2 * field::kLongCount, in.word);
+    std::memcpy(slot.words.data(), from, 2 * field::kLongCount);
+  }
+  if (slot.kind() > Kind::Fifo) slot.words[field::kKind] = u16(Kind::None);
+}
+
+u8 dsr_id(const Wafer& wafer, const Pe& pe, const Instruction& in, u64 number) {
+  return in.b * 64 + below(pe, in, number, wafer.machine.dsrs, "DSR");
+}
+
+// The polynomial is x^23 + x^18 + 1, and each number takes 128 steps.
+u16 next_random(u32& state) {
+  for (int step = 0; step < 128; ++step) state = state << 1 | ((state >> 22 ^ state >> 17) & 1);
+  return state;
+}
+
+// Instructions that are too rare to deserve a place in the loop.
+void rare_instruction(Wafer& wafer, Pe& pe, const Instruction& in, u64& a, u64 b, u64 c) {
+  const Program& program = *pe.program;
+  const Machine& machine = wafer.machine;
+  Staging& staging = pe.context->staging;
+  auto fifo = [&]() -> FifoState& {
+    return pe.extras().fifos[below(pe, in, b, program.fifos.size(), "FIFO")];
+  };
+  auto flush = [&](unsigned first_handler, size_t queues) {
+    pe.extras().flushing |= bit(first_handler + below(pe, in, c, queues, "queue"));
+    check_flushes(wafer, pe);
+  };
+  switch (in.original) {
+    case Opcode::Fail:
+      fault(pe, in.word, program.messages[below(pe, in, c, program.messages.size(), "message")]);
+    case Opcode::BlockThread:
+      pe.blocked_threads |= bit(below(pe, in, c, machine.microthreads, "microthread"));
+      return;
+    case Opcode::UnblockThread:
+      pe.blocked_threads &= ~bit(below(pe, in, c, machine.microthreads, "microthread"));
+      return wafer.work.push_back({pe.index, Work::Thread, u8(c)});
+    case Opcode::LoadDsr: {
+      Dsr& dsr = find_dsr(pe, dsr_id(wafer, pe, in, c));
+      dsr.descriptor = staging.slots[0];
+      dsr.options = staging.options;
+      staging.options.given = 0;
+      return;
+    }
+    case Opcode::Length:
+      a = length_of(pe, staging.slots[0], false);
+      return;
+    case Opcode::FifoReadLength:
+      fifo().read_length = c;
+      return;
+    case Opcode::FifoWriteLength:
+      fifo().write_length = c;
+      return;
+    case Opcode::FlushInput:
+      return flush(kInputEmptied, machine.input_depths.size());
+    case Opcode::FlushOutput:
+      return flush(kOutputEmptied, machine.output_depths.size());
+    case Opcode::GetConfig:
+      a = read_config(wafer, pe, c, in.word);
+      return;
+    case Opcode::SetConfig:
+      return write_config(wafer, pe, b, c, in.word);
+    case Opcode::Coordinate: {
+      const auto [x, y] = wafer.coordinates(pe.index);
+      a = c ? y : x;
+      return;
+    }
+    case Opcode::Clock:
+      a = pe.clock & (bit(48) - 1);
+      return;
+    case Opcode::Random16:
+      a = next_random(pe.extras().generators[pe.extras().generator]);
+      return;
+    case Opcode::SelectRandom:
+      pe.extras().generator = below(pe, in, c, pe.extras().generators.size(), "generator");
+      return;
+    case Opcode::SeedRandom:
+      pe.extras().generators[pe.extras().generator] = c;
+      return;
+    case Opcode::Log:
+      // Charged dearly, so that a run returns to have its log taken before that grows large.
+      wafer.budget -= 64;
+      return wafer.log.push_back({pe.index, pe.clock, b, c});
+    case Opcode::CommandDone:
+      wafer.commanded_pes -= !pe.launch && std::exchange(pe.commanded, false);
+      return;
+    default:
+      fault(pe, kNowhere, "the program runs past its last instruction");
+  }
+}
+
+}  // namespace
+
+Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
+  const Program& program = *pe.program;
+  Context& context = *pe.context;
+  Staging& staging = context.staging;
+  u64* const registers = context.registers.data();
+  const Instruction* const code = program.code.data();
+  const Instruction* next = code + context.pc;
+  // Instructions are counted a straight run at a time.
+  const Instruction* counted = next;
+  auto count = [&] {
+    fuel -= next - counted;
+    pe.clock += next - counted;
+    counted = next;
+  };
+  auto pause = [&](Pause reason) {
+    count();
+    context.pc = next - code;
+    return reason;
+  };
+  auto jump = [&](u32 target) {
+    count();
+    next = counted = code + target;
+    return fuel > 0 && wafer.budget > 0;
+  };
+
+  while (true) {
+    const Instruction& in = *next++;
+    registers[0] = 0;
+    u64& a = registers[in.a];
+    const u64 b = registers[in.b], c = registers[in.c] + i64{in.literal};
+    auto slot = [&]() -> Descriptor& {
+      staging.dsrs[in.a] = kNone;
+      return staging.slots[in.a];
+    };
+    Opcode opcode = in.opcode;
+  dispatch:
+    switch (opcode) {
+        // clang-format off
+      case Opcode::Move: a = wrap(c, in); break;
+      case Opcode::Add: a = wrap(b + c, in); break;
+      case Opcode::Sub: a = wrap(b - c, in); break;
+      case Opcode::Mul: a = wrap(b * c, in); break;
+      case Opcode::Div: a = wrap(divide(pe, in, b, c, false), in); break;
+      case Opcode::Rem: a = wrap(divide(pe, in, b, c, true), in); break;
+      case Opcode::And: a = wrap(b & c, in); break;
+      case Opcode::Or: a = wrap(b | c, in); break;
+      case Opcode::Xor: a = wrap(b ^ c, in); break;
+      case Opcode::Shl: a = wrap(c < 64 ? b << c : 0, in); break;
+      case Opcode::Shr: a = wrap(shift_right(b, c, in), in); break;
+      case Opcode::Eq: a = b == c; break;
+      case Opcode::Ne: a = b != c; break;
+      case Opcode::Lt: a = less(b, c, in); break;
+      case Opcode::Le: a = !less(c, b, in); break;
+      case Opcode::Gt: a = less(c, b, in); break;
+      case Opcode::Ge: a = !less(b, c, in); break;
+      case Opcode::FAdd: case Opcode::FSub: case Opcode::FMul: case Opcode::FDiv: case Opcode::FPow:
+      case Opcode::FEq: case Opcode::FNe: case Opcode::FLt: case Opcode::FLe: case Opcode::FGt:
+      case Opcode::FGe: case Opcode::FMath: case Opcode::Widen: case Opcode::Narrow:
+      case Opcode::ToFloat: case Opcode::ToInt:
+        a = float_instruction(wafer, pe, in, b, c); break;
+      case Opcode::Load: a = wrap(load_scalar(wafer, pe, in, b + c), in); break;
+      case Opcode::Store: store_scalar(wafer, pe, in, b + c, a); break;
+      case Opcode::Activate: pe.activated |= bit(below(pe, in, c, kTasks, "task id")); break;
+      case Opcode::Block: pe.blocked |= bit(below(pe, in, c, kTasks, "task id")); break;
+      case Opcode::Unblock: pe.blocked &= ~bit(below(pe, in, c, kTasks, "task id")); break;
+      // clang-format on
+      case Opcode::Copy:
+        std::memmove(reach(wafer, pe, a, c, true, in.word), reach(wafer, pe, b, c, false, in.word),
+                     c);
+        wafer.budget -= c / 32;
+        break;
+
+      case Opcode::JumpIf:
+      case Opcode::JumpUnless:
+        if ((b != 0) != (opcode == Opcode::JumpIf)) break;
+        [[fallthrough]];
+      case Opcode::Jump:
+        if (!jump(in.literal)) return pause(Pause::OutOfFuel);
+        break;
+      case Opcode::Call:
+      case Opcode::CallPointer:
+        if (opcode == Opcode::CallPointer && b - 1 >= program.entries.size()) {
+          fault(pe, in.word, "this calls a function pointer that points at no function");
+        }
+        if (context.returns.size() == kMaxCallDepth)
+          fault(pe, in.word, "calls are nested too deeply");
+        context.returns.push_back(next - code);
+        if (!jump(opcode == Opcode::Call ? in.literal : program.entries[b - 1])) {
+          return pause(Pause::OutOfFuel);
+        }
+        break;
+      case Opcode::Enter:
+        if (i64(registers[kStackPointer] -= c) < program.stack_start) {
+          fault(pe, in.word, "the stack overflows",
+                "recurse less deeply, or make large locals global");
+        }
+        break;
+      case Opcode::Return:
+        registers[kStackPointer] += c;
+        if (context.returns.empty()) return pause(Pause::Ended);
+        jump(context.returns.back());
+        context.returns.pop_back();
+        break;
+
+      case Opcode::OperandConstant:
+        slot() = program.descriptors[below(pe, in, c, program.descriptors.size(), "descriptor")];
+        break;
+      case Opcode::OperandStored:
+        stage_stored(pe, in, slot(), b + c);
+        break;
+      case Opcode::OperandDsr:
+        staging.dsrs[in.a] = dsr_id(wafer, pe, in, c);
+        staging.slots[in.a] = find_dsr(pe, staging.dsrs[in.a]).descriptor;
+        break;
+      case Opcode::OperandScalar:
+      case Opcode::OperandPointer:
+        slot().words[field::kKind] =
+            u16(opcode == Opcode::OperandScalar ? Kind::Scalar : Kind::Pointer);
+        staging.slots[in.a].scalar = c;
+        break;
+      case Opcode::OperandPatch:
+        staging.slots[in.a].words[in.b] = c;
+        break;
+      case Opcode::SetOption:
+        staging.options.set(in.a, c);
+        break;
+      case Opcode::Vector:
+      case Opcode::Take:
+      case Opcode::Put: {
+        count();
+        const auto& types = wafer.vector_operations;
+        const Outcome outcome =
+            opcode == Opcode::Vector
+                ? start_operation(wafer, pe, types[below(pe, in, c, types.size(), "operation")], in)
+                : access_element(wafer, pe, in, c);
+        if (outcome == Outcome::Done) break;
+        if (outcome == Outcome::Retry) {
+          counted = --next;
+          context.past_breakpoint = in.opcode == Opcode::Breakpoint;
+        }
+        return pause(Pause::Waiting);
+      }
+
+      case Opcode::Breakpoint:
+        if (std::exchange(context.past_breakpoint, false)) {
+          opcode = in.original;
+          goto dispatch;
+        }
+        --next;
+        return pause(Pause::Breakpoint);
+      default:
+        count();
+        rare_instruction(wafer, pe, in, a, b, c);
+    }
+  }
+}
+
+}  // namespace photomask

@@ -1,0 +1,498 @@
+#include "operation.hpp"
+
+#include "operand.hpp"
+#include "ownership.hpp"
+#include "transport.hpp"
+
+namespace photomask {
+namespace {
+
+// --- Starting
+
+// A DSR brings the options that it was loaded with. Earlier operands win.
+void merge_dsr_options(Pe& pe, Staging& staging, Operation& operation) {
+  const bool thread_named = staging.dsrs[0] == kNone && staging.options.has(Option::Microthread);
+  for (unsigned slot = operation.type->operands; slot-- > 0;) {
+    if (staging.dsrs[slot] == kNone) continue;
+    const Options& loaded = find_dsr(pe, staging.dsrs[slot]).options;
+    for (unsigned option : Bits{loaded.given}) {
+      if (thread_named && Option(option) == Option::Microthread) continue;
+      staging.options.set(option, loaded.values[option]);
+    }
+  }
+}
+
+u8 task_option(const Pe& pe, const Options& options, Option option, u32 word) {
+  if (!options.has(option)) return kNone;
+  const u16 task = options.get(option);
+  if (task >= kTasks) fault(pe, word, text("there is no task id ", task));
+  return task;
+}
+
+// The first length that is not zero, sources before the destination. Scalars alone make one.
+u32 operation_length(Pe& pe, const Staging& staging, unsigned operands) {
+  bool has_vector = false;
+  for (unsigned step = 1; step <= operands; ++step) {
+    const unsigned slot = step == operands ? 0 : step;
+    const Descriptor& descriptor = staging.slots[slot];
+    if (const u32 length = length_of(pe, descriptor, slot == 0)) return length;
+    has_vector |= descriptor.kind() < Kind::Fifo;
+  }
+  return !has_vector;
+}
+
+void open_operands(Wafer& wafer, Pe& pe, Staging& staging, Operation& operation) {
+  const VectorOperation& type = *operation.type;
+  const u32 word = operation.word;
+  const bool uses_dsrs = load<u32>(staging.dsrs.data()) != ~u32{0};
+  if (uses_dsrs) merge_dsr_options(pe, staging, operation);
+  operation.index = staging.options.get(Option::Index);
+  operation.fabric_inputs = operation.fifos = 0;
+  for (unsigned slot = 0; slot < type.operands; ++slot) {
+    Operand& operand = operation.operands[slot];
+    open_operand(wafer, pe, operand, staging.slots[slot], type.sizes[slot], operation.index, word);
+    if (operand.kind == (slot ? Kind::FabricOut : Kind::FabricIn)) {
+      fault(pe, word,
+            slot ? "a fabout_dsd cannot be a source" : "a fabin_dsd cannot be a destination");
+    }
+    if (operand.kind == Kind::FabricIn) operation.fabric_inputs |= bit(slot);
+    if (operand.kind == Kind::Fifo) operation.fifos |= bit(slot);
+    if (uses_dsrs && staging.dsrs[slot] != kNone && in_memory(operand) &&
+        find_dsr(pe, staging.dsrs[slot]).options.get(Option::SaveAddress)) {
+      operand.saves_to = staging.dsrs[slot];
+    }
+  }
+  operation.sends = operation.operands[0].kind == Kind::FabricOut;
+  operation.remaining = operation.length = operation_length(pe, staging, type.operands);
+}
+
+// With a pointer as destination and a scalar as first source, results take the scalar's place.
+void make_reduction(Pe& pe, const Staging& staging, Operation& operation) {
+  if (staging.slots[0].kind() != Kind::Pointer || staging.slots[1].kind() != Kind::Scalar ||
+      operation.type->operands < 3 || operation.length < 2 ||
+      operation.operands[0].size != operation.operands[1].size) {
+    return;
+  }
+  Operand& total = operation.operands[0];
+  std::memcpy(next_run(pe, total, 1, operation.word).data, &staging.slots[1].scalar, total.size);
+  operation.operands[1] = total;
+}
+
+void check_ownership(Wafer& wafer, Pe& pe, const Operation& operation) {
+  for (unsigned slot = 0; slot < operation.type->operands; ++slot) {
+    const Operand& operand = operation.operands[slot];
+    if (!in_memory(operand)) continue;
+    // A strided operand is judged by its first element.
+    const i64 count =
+        operand.stride == operand.size ? std::min(operation.length, run_length(operand)) : 1;
+    touch(wafer, pe, operand.variable, operand.address, count * operand.size, !slot,
+          operation.word);
+  }
+}
+
+u8 choose_thread(const Wafer& wafer, const Pe& pe, const Options& options,
+                 const Operation& operation) {
+  if (!options.get(Option::Async)) return kMainThread;
+  const unsigned slot = operation.sends ? 0 : std::countr_zero(operation.fabric_inputs);
+  const unsigned queue = slot < 4 ? operation.operands[slot].queue : kNone;
+  if (!options.has(Option::Microthread) && queue == kNone) {
+    // No queue was named, so the vendor's compiler would have chosen one that is free.
+    const u64 free = ~u64{pe.live_threads} & (bit(wafer.machine.microthreads) - 1);
+    return free ? std::bit_width(free) - 1 : 0;
+  }
+  const unsigned thread = options.get(Option::Microthread, queue);
+  if (thread >= wafer.machine.microthreads) {
+    fault(pe, operation.word, text("there is no microthread ", thread));
+  }
+  return thread;
+}
+
+struct Conflict {
+  const Operation* holder = nullptr;
+  const char* resource = nullptr;
+  unsigned id = 0;
+};
+
+Conflict find_conflict(Wafer& wafer, Pe& pe, const Operation& operation) {
+  if (operation.sends) {
+    const u8 queue = operation.operands[0].queue;
+    if (pe.writers[queue] != kNone) return {pe.threads[pe.writers[queue]], "output queue", queue};
+  }
+  for (unsigned slot : Bits{operation.fabric_inputs}) {
+    const Operand& input = operation.operands[slot];
+    if (input.queue != kNone && pe.readers[input.queue] != kNone) {
+      return {pe.threads[pe.readers[input.queue]], "input queue", input.queue};
+    }
+    if (const Operation* reader = wafer.router(pe.index, input.color).reader) {
+      return {reader, "the input of colour", input.color};
+    }
+  }
+  return {pe.threads[operation.thread], "microthread", operation.thread};
+}
+
+// Returns false if the task must wait. A send that a real PE has had time to finish may be held up
+// here only by the order of events, so that is a warning. Any other sharing is a fault.
+bool resources_free(Wafer& wafer, Pe& pe, const Operation& operation) {
+  if (!find_conflict(wafer, pe, operation).holder) return true;
+  drain(wafer);
+  const auto [holder, resource, id] = find_conflict(wafer, pe, operation);
+  if (!holder) return true;
+  const char* remedy = "wait for the first operation's .activate or .unblock, or use another queue";
+  if (holder->fabric_inputs || holder->fifos || pe.clock < holder->clock + holder->remaining) {
+    fault(pe, operation.word, text(resource, " ", id, " is used by two operations at once"), remedy,
+          holder->word);
+  }
+  wafer.warn("reused queue",
+             {pe.index, operation.word,
+              text(resource, " ", id, " is used again while an earlier send may still hold it"),
+              remedy, holder->word});
+  pe.context->awaited_thread = holder->thread;
+  return false;
+}
+
+void check_fabric_operands(Wafer& wafer, const Pe& pe, const Operation& operation) {
+  const u8 inputs = operation.fabric_inputs;
+  if (inputs & (inputs - 1)) {
+    if (std::popcount(inputs) > wafer.machine.fabric_sources) {
+      fault(pe, operation.word, "this operation has more fabric sources than the machine allows",
+            "receive one of them into memory first");
+    }
+    u64 colors = 0;
+    for (unsigned slot : Bits{inputs}) colors |= bit(operation.operands[slot].color);
+    if (std::popcount(colors) != std::popcount(inputs)) {
+      fault(pe, operation.word, "two sources of this operation read the same input queue");
+    }
+  }
+  if (!operation.sends) return;
+  const u8 color = operation.operands[0].color;
+  for (unsigned thread : Bits{pe.live_threads}) {
+    const Operation& other = *pe.threads[thread];
+    if (other.sends && other.operands[0].color == color) {
+      wafer.warn("two senders",
+                 {pe.index, operation.word,
+                  text("two operations send on colour ", color, " at once, so their wavelets mix"),
+                  "start the second when the first has ended", other.word});
+    }
+  }
+}
+
+void occupy(Wafer& wafer, Pe& pe, Operation& operation) {
+  pe.threads[operation.thread] = &operation;
+  pe.live_threads |= bit(operation.thread);
+  if (operation.sends) pe.writers[operation.operands[0].queue] = operation.thread;
+  for (unsigned slot : Bits{operation.fabric_inputs}) {
+    const Operand& input = operation.operands[slot];
+    if (input.queue != kNone) {
+      if (pe.input_colors[input.queue] != input.color)
+        bind_input(wafer, pe, input.queue, input.color);
+      pe.readers[input.queue] = operation.thread;
+    }
+    wafer.router(pe.index, input.color).reader = &operation;
+  }
+  if (operation.thread != kMainThread) claim_memory(pe, operation);
+}
+
+bool can_stream(const Operation& operation) {
+  if (!std::has_single_bit(operation.fabric_inputs)) return false;
+  constexpr u16 kOneByOne =
+      flag::kPacked | flag::kControl | flag::kControlTransform | flag::kAdvanceSwitch;
+  return !(operation.operands[std::countr_zero(operation.fabric_inputs)].flags & flag::kPacked) &&
+         !(operation.sends && operation.operands[0].flags & kOneByOne);
+}
+
+void read_completions(const Pe& pe, const Options& options, Operation& operation) {
+  auto task = [&](Option option) { return task_option(pe, options, option, operation.word); };
+  operation.on_end = {task(Option::Activate), task(Option::Unblock)};
+  const bool replaces = options.has(Option::ControlActivate) || options.has(Option::ControlUnblock);
+  operation.ends_on_control = replaces || options.get(Option::ControlTerminate);
+  operation.on_control =
+      replaces ? Completion{task(Option::ControlActivate), task(Option::ControlUnblock)}
+               : operation.on_end;
+}
+
+// --- Ending
+
+void signal(Wafer& wafer, Pe& pe, Completion completion) {
+  if (completion.activate != kNone) pe.activated |= bit(completion.activate);
+  if (completion.unblock != kNone) pe.blocked &= ~bit(completion.unblock);
+  wafer.make_ready(pe);
+}
+
+void save_addresses(Pe& pe, const Operation& operation) {
+  if (!pe.extras_) return;
+  for (unsigned slot = 0; slot < operation.type->operands; ++slot) {
+    const Operand& operand = operation.operands[slot];
+    if (operand.saves_to == kNone) continue;
+    const u16 offset = operand.flags & flag::kIndexOffset ? 2 * operation.index : 0;
+    find_dsr(pe, operand.saves_to).descriptor.words[field::kAddress] = operand.address - offset;
+  }
+}
+
+// --- Computing
+
+// `spans` already holds every operand that is not in memory.
+void run_kernel(Wafer& wafer, Pe& pe, Operation& operation, u32 count, std::array<Span, 4>& spans) {
+  const VectorOperation& type = *operation.type;
+  const u16 zeroing = operation.sends ? operation.operands[0].flags : 0;
+  const unsigned zeroed = zeroing & flag::kZeroFirstSource    ? 1
+                          : zeroing & flag::kZeroSecondSource ? std::min(2, type.operands - 1)
+                                                              : 0;
+  while (count) {
+    u32 run = count;
+    for (unsigned slot = 0; slot < type.operands; ++slot) {
+      run = std::min(run, run_length(operation.operands[slot]));
+    }
+    for (unsigned slot = 0; slot < type.operands; ++slot) {
+      Operand& operand = operation.operands[slot];
+      if (in_memory(operand)) {
+        spans[slot] = next_run(pe, operand, run, operation.word);
+      } else if (operand.kind == Kind::Scalar) {
+        spans[slot] = {reinterpret_cast<u8*>(&operand.address), 0};
+      }
+    }
+    type.kernel(spans.data(), run, {wafer.machine.half, pe.carry});
+    wafer.budget -= 8 + run / 8;
+    count -= run;
+    if (operation.remaining != kUnlimited) operation.remaining -= run;
+    if (zeroed && in_memory(operation.operands[zeroed]) &&
+        (spans[zeroed].stride || !operation.remaining)) {
+      for (i64 i = 0; i < run; ++i) {
+        std::memset(spans[zeroed].data + i * spans[zeroed].stride, 0, type.sizes[zeroed]);
+      }
+    }
+    if (!count) break;
+    for (unsigned slot = 0; slot < type.operands; ++slot) {
+      if (!in_memory(operation.operands[slot])) spans[slot].data += i64{run} * spans[slot].stride;
+    }
+  }
+}
+
+// Moves bytes between a FIFO's ring and `bytes`, and tells whoever waited for that.
+void move_fifo(Wafer& wafer, Pe& pe, const Operation& operation, unsigned slot, u8* bytes,
+               u32 size) {
+  const u16 index = operation.operands[slot].variable;
+  const Fifo& fifo = pe.program->fifos[index];
+  FifoState& state = pe.extras().fifos[index];
+  const bool pushes = slot == 0;
+  if (size > (pushes ? fifo.size - state.used : state.used)) {
+    fault(pe, operation.word, "two operands use the same end of a FIFO at once");
+  }
+  u8* ring = pe.memory + fifo.address;
+  const u32 start = (state.head + (pushes ? state.used : 0)) % fifo.size;
+  const u32 first = std::min(size, fifo.size - start);
+  if (pushes) {
+    std::memcpy(ring + start, bytes, first);
+    std::memcpy(ring, bytes + first, size - first);
+    state.used += size;
+  } else {
+    std::memcpy(bytes, ring + start, first);
+    std::memcpy(bytes + first, ring, size - first);
+    state.head = (state.head + size) % fifo.size;
+    state.used -= size;
+  }
+  u8& wanted = pushes ? state.wanted_data : state.wanted_space;
+  if (wanted && wanted <= (pushes ? state.used : fifo.size - state.used)) {
+    wanted = 0;
+    signal(wafer, pe, {pushes ? fifo.activate_push : fifo.activate_pop});
+  }
+  for (unsigned thread : Bits{pe.live_threads}) {
+    if (pe.threads[thread]->fifos) wafer.work.push_back({pe.index, Work::Thread, u8(thread)});
+  }
+}
+
+u32 fifo_capacity(Pe& pe, const Operation& operation, unsigned slot) {
+  const Operand& operand = operation.operands[slot];
+  const u32 used = pe.extras().fifos[operand.variable].used;
+  return (slot ? used : pe.program->fifos[operand.variable].size - used) / operand.size;
+}
+
+i32 wavelet_stride(const Operand& operand) { return operand.flags & flag::kPacked ? 2 : 4; }
+
+}  // namespace
+
+Dsr& find_dsr(Pe& pe, u8 id) {
+  std::vector<Dsr>& dsrs = pe.extras().dsrs;
+  for (Dsr& dsr : dsrs) {
+    if (dsr.id == id) return dsr;
+  }
+  return dsrs.emplace_back(Dsr{id, {}, {}});
+}
+
+Outcome start_operation(Wafer& wafer, Pe& pe, const VectorOperation& type,
+                        const Instruction& instruction) {
+  if (!type.kernel) {
+    fault(pe, instruction.word,
+          text("@", type.name, " is not simulated, because what it computes is not documented"));
+  }
+  Context& context = *pe.context;
+  Staging& staging = context.staging;
+  Operation& operation = *wafer.operations.acquire();
+  operation.type = &type;
+  operation.word = instruction.word;
+  open_operands(wafer, pe, staging, operation);
+
+  if (!operation.sends && !operation.fabric_inputs && !operation.fifos) {
+    if (pe.async_reads | pe.async_writes) check_ownership(wafer, pe, operation);
+    make_reduction(pe, staging, operation);
+    std::array<Span, 4> spans;
+    run_kernel(wafer, pe, operation, operation.length, spans);
+    pe.clock += operation.length;
+    save_addresses(pe, operation);
+    if (staging.options.given) {
+      read_completions(pe, staging.options, operation);
+      signal(wafer, pe, operation.on_end);
+      staging.options.given = 0;
+    }
+    context.registers[instruction.a] = 1;
+    wafer.operations.release(&operation);
+    return Outcome::Done;
+  }
+
+  operation.thread = choose_thread(wafer, pe, staging.options, operation);
+  if (!resources_free(wafer, pe, operation)) {
+    wafer.operations.release(&operation);
+    return Outcome::Retry;
+  }
+  const bool synchronous = operation.thread == kMainThread;
+  check_fabric_operands(wafer, pe, operation);
+  if (synchronous && (pe.async_reads | pe.async_writes)) check_ownership(wafer, pe, operation);
+  make_reduction(pe, staging, operation);
+  read_completions(pe, staging.options, operation);
+  staging.options.given = 0;
+  if (operation.length == kEndless) operation.remaining = kUnlimited;
+  operation.streams = can_stream(operation);
+  operation.eager = wafer.shuffle && wafer.shuffle->below(2);
+  operation.clock = pe.clock;
+  context.registers[instruction.a] = 1;
+  context.result_register = instruction.a;
+  occupy(wafer, pe, operation);
+  begin_transfer(wafer, pe, operation);
+  return synchronous && pe.threads[kMainThread] ? Outcome::Waiting : Outcome::Done;
+}
+
+Outcome access_element(Wafer& wafer, Pe& pe, const Instruction& instruction, u64 element) {
+  Context& context = *pe.context;
+  Staging& staging = context.staging;
+  const bool takes = instruction.original == Opcode::Take;
+  const u8 size = instruction.width / 8;
+  u64& value = context.registers[instruction.a];
+  const Descriptor descriptor = staging.slots[0];
+  if (descriptor.kind() != Kind::FabricIn && descriptor.kind() != Kind::FabricOut) {
+    Operand operand;
+    open_operand(wafer, pe, operand, descriptor, size, 0, instruction.word);
+    if (!in_memory(operand) || element >= kUnlimited) {
+      fault(pe, instruction.word, "@map cannot use this operand");
+    }
+    skip(operand, element);
+    u8* place = next_run(pe, operand, 1, instruction.word).data;
+    if (takes) value = 0;
+    std::memcpy(takes ? static_cast<void*>(&value) : place,
+                takes ? place : static_cast<void*>(&value), size);
+    return Outcome::Done;
+  }
+
+  // A move of one wavelet, to or from a scalar. finish() hands a scalar destination to the task.
+  const Staging staged = staging;
+  staging = {};
+  staging.slots[takes] = descriptor;
+  staging.slots[takes].words[field::kLength] = 1;
+  staging.slots[!takes].words[field::kKind] = u16(Kind::Scalar);
+  staging.slots[!takes].scalar = takes ? 0 : u32(value);
+  Instruction move = instruction;
+  if (!takes) move.a = 0;
+  const Outcome outcome = start_operation(wafer, pe, size == 2 ? wafer.move16 : wafer.move32, move);
+  staging = staged;
+  return outcome;
+}
+
+u32 capacity(Pe& pe, const Operation& operation) {
+  if (has(pe.blocked_threads, operation.thread)) return 0;
+  u32 count = std::min(operation.remaining, kMaxBurst);
+  for (unsigned slot : Bits{operation.fifos})
+    count = std::min(count, fifo_capacity(pe, operation, slot));
+  return count;
+}
+
+const u8* compute(Wafer& wafer, Pe& pe, Operation& operation, u32 count,
+                  const std::array<const u8*, 4>& inputs, u32* scratch) {
+  const VectorOperation& type = *operation.type;
+  auto& operands = operation.operands;
+  operation.clock += count;
+  pe.spin = 0;
+
+  // The commonest send needs no copy: its wavelets already lie in memory.
+  if (operation.sends && type.is_move && !operands[0].flags && operands[1].size == 4 &&
+      in_memory(operands[1]) && operands[1].stride == 4 && count <= run_length(operands[1])) {
+    if (operation.remaining != kUnlimited) operation.remaining -= count;
+    return next_run(pe, operands[1], count, operation.word).data;
+  }
+
+  std::array<Span, 4> spans;
+  for (unsigned slot : Bits{operation.fabric_inputs}) {
+    spans[slot] = {const_cast<u8*>(inputs[slot]), wavelet_stride(operands[slot])};
+  }
+  if (operation.sends) {
+    const bool indexed = operands[0].flags & flag::kIndexOffset;
+    if (operands[0].size == 2)
+      std::fill_n(scratch, count, indexed ? u32{operation.index} << 16 : 0);
+    spans[0] = {reinterpret_cast<u8*>(scratch), wavelet_stride(operands[0])};
+  }
+  u8 fifo_bytes[4][4 * kMaxBurst];
+  for (unsigned slot : Bits{operation.fifos}) {
+    spans[slot] = {fifo_bytes[slot], operands[slot].size};
+    if (slot) move_fifo(wafer, pe, operation, slot, fifo_bytes[slot], count * operands[slot].size);
+  }
+  run_kernel(wafer, pe, operation, count, spans);
+  if (has(operation.fifos, 0))
+    move_fifo(wafer, pe, operation, 0, fifo_bytes[0], count * operands[0].size);
+  if (operation.sends && operands[0].size == 4 && operands[0].flags & flag::kIndexOffset) {
+    for (u32 i = 0; i < count; ++i) scratch[i] = u16(scratch[i]) | u32{operation.index} << 16;
+  }
+  return reinterpret_cast<const u8*>(scratch);
+}
+
+bool handle_fifo_stall(Wafer& wafer, Pe& pe, Operation& operation) {
+  for (unsigned slot : Bits{operation.fifos}) {
+    if (fifo_capacity(pe, operation, slot)) continue;
+    const Operand& operand = operation.operands[slot];
+    const Fifo& fifo = pe.program->fifos[operand.variable];
+    FifoState& state = pe.extras().fifos[operand.variable];
+    (slot ? state.wanted_data : state.wanted_space) = operand.size;
+    const FifoAction action = slot ? fifo.empty_action : fifo.full_action;
+    if (action == FifoAction::Fault) {
+      fault(pe, operation.word,
+            slot ? "this operation reads an empty FIFO" : "this operation writes a full FIFO");
+    }
+    const bool tests = action == FifoAction::TestOrSuspend && operation.thread == kMainThread;
+    if (!tests && action != FifoAction::Terminate) continue;
+    (slot ? state.read_length : state.write_length) = std::min<u32>(operation.remaining, kEndless);
+    finish(wafer, pe, operation, operation.on_end, !tests);
+    return true;
+  }
+  return false;
+}
+
+void finish(Wafer& wafer, Pe& pe, Operation& operation, Completion completion, bool succeeded) {
+  const Operand& destination = operation.operands[0];
+  pe.threads[operation.thread] = nullptr;
+  pe.live_threads &= ~bit(operation.thread);
+  if (!pe.live_threads) pe.async_reads = pe.async_writes = 0;
+  if (operation.sends) pe.writers[destination.queue] = kNone;
+  for (unsigned slot : Bits{operation.fabric_inputs}) {
+    const Operand& input = operation.operands[slot];
+    if (input.queue != kNone) pe.readers[input.queue] = kNone;
+    wafer.router(pe.index, input.color).reader = nullptr;
+  }
+  if (operation.thread == kMainThread) {
+    const bool taken = destination.kind == Kind::Scalar;
+    pe.context->registers[pe.context->result_register] =
+        taken ? u32(destination.address) : succeeded;
+  }
+  pe.clock = std::max(pe.clock, operation.clock);
+  save_addresses(pe, operation);
+  signal(wafer, pe, completion);
+  check_flushes(wafer, pe);
+  wafer.operations.release(&operation);
+}
+
+}  // namespace photomask

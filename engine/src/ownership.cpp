@@ -1,0 +1,51 @@
+#include "ownership.hpp"
+
+#include "operand.hpp"
+
+namespace photomask {
+namespace {
+
+// Whether one of the operand's next elements overlaps the bytes from `start` to `end`.
+bool still_needs(const Operand& operand, u32 remaining, i64 start, i64 end) {
+  const i64 count = std::min(remaining, run_length(operand));
+  const i64 stride = std::abs(operand.stride);
+  const i64 lowest = operand.address + std::min<i64>(0, operand.stride * (count - 1));
+  const i64 before = start - operand.size + 1 - lowest;
+  const i64 first = stride && before > 0 ? (before + stride - 1) / stride : 0;
+  const i64 address = lowest + first * stride;
+  return first < count && address < end && address + operand.size > start;
+}
+
+}  // namespace
+
+void claim_memory(Pe& pe, const Operation& operation) {
+  for (unsigned slot = 0; slot < operation.type->operands; ++slot) {
+    const Operand& operand = operation.operands[slot];
+    if (in_memory(operand))
+      (slot ? pe.async_reads : pe.async_writes) |= variable_bit(operand.variable);
+  }
+}
+
+// Claims are not withdrawn when an operation ends, so this also brings them up to date.
+void check_claims(Wafer& wafer, Pe& pe, i64 start, i64 size, bool writes, u32 word) {
+  pe.async_reads = pe.async_writes = 0;
+  for (unsigned thread : Bits{pe.live_threads & ~bit(kMainThread)}) {
+    const Operation& operation = *pe.threads[thread];
+    claim_memory(pe, operation);
+    for (unsigned slot = 0; slot < (writes ? operation.type->operands : 1); ++slot) {
+      const Operand& operand = operation.operands[slot];
+      if (!in_memory(operand) || !still_needs(operand, operation.remaining, start, start + size)) {
+        continue;
+      }
+      wafer.warn(
+          "claimed memory",
+          {pe.index, word,
+           text("this ", writes ? "writes " : "reads ",
+                pe.program->variables[operand.variable].name,
+                " while an asynchronous operation has yet to ", slot ? "read" : "write", " it"),
+           "wait for the operation's .activate or .unblock first", operation.word});
+    }
+  }
+}
+
+}  // namespace photomask

@@ -1,0 +1,140 @@
+#include "scheduler.hpp"
+
+#include "core.hpp"
+#include "tasks.hpp"
+#include "transport.hpp"
+
+namespace photomask {
+namespace {
+
+// Instructions that a PE runs before others get a turn, and that a tile does.
+constexpr i64 kTurn = 1 << 14, kTileTurn = 1 << 22;
+
+void end_task(Wafer& wafer, Pe& pe) { wafer.contexts.release(std::exchange(pe.context, nullptr)); }
+
+bool waits(Pe& pe) {
+  if (pe.threads[kMainThread]) return true;
+  u8& awaited = pe.context->awaited_thread;
+  if (awaited != kNone && pe.threads[awaited]) return true;
+  awaited = kNone;
+  return false;
+}
+
+[[noreturn]] void spins(const Wafer& wafer, const Pe& pe) {
+  fault(pe, pe.program->code[pe.context->pc].word,
+        text("this PE has run ", wafer.settings.spin_limit,
+             " instructions without sending or receiving a wavelet, and may never stop"),
+        "if it is meant to, raise the limit with PHOTOMASK_SPIN_LIMIT");
+}
+
+// Runs a PE until it has nothing to do or its turn is over.
+void run_pe(Wafer& wafer, Pe& pe) {
+  wafer.ready_pes[pe.tile] &= ~bit(pe.tile_bit);
+  i64 fuel = wafer.shuffle ? 1 + wafer.shuffle->below(bit(wafer.shuffle->below(10))) : kTurn;
+  while (pe.context ? !waits(pe) : start_next_task(wafer, pe)) {
+    if (pe.spin > wafer.settings.spin_limit) spins(wafer, pe);
+    const i64 before = fuel;
+    const Pause pause = run_task(wafer, pe, fuel);
+    pe.spin += before - fuel;
+    wafer.budget -= before - fuel + 8;
+    if (pause == Pause::Ended) end_task(wafer, pe);
+    if (pause == Pause::Breakpoint) wafer.stopped = &pe;
+    if (wafer.stopped || fuel <= 0 || wafer.budget <= 0) {
+      // It may be polling for wavelets that a sender is holding back.
+      if (pe.spin >= kTurn) release_deferred(wafer);
+      return wafer.make_ready(pe);
+    }
+  }
+  wafer.ready_pes[pe.tile] &= ~bit(pe.tile_bit);
+}
+
+// The first tile from `start` on, wrapping round, that has a ready PE.
+std::optional<u32> next_tile(Wafer& wafer, u32 start) {
+  const u32 words = wafer.ready_tiles.size();
+  for (u32 step = 0; step <= words; ++step) {
+    const u32 word = (start / 64 + step) % words;
+    const u64 candidates = wafer.ready_tiles[word] & (step ? ~u64{0} : ~u64{0} << start % 64);
+    for (unsigned index : Bits{candidates}) {
+      if (wafer.ready_pes[word * 64 + index]) return word * 64 + index;
+      wafer.ready_tiles[word] &= ~bit(index);
+    }
+  }
+  return std::nullopt;
+}
+
+Pe& pe_in_tile(Wafer& wafer, u32 tile, unsigned index) {
+  return wafer.pe_at(tile % wafer.tiles_across * kTileSide + index % kTileSide,
+                     tile / wafer.tiles_across * kTileSide + index / kTileSide);
+}
+
+// Stays with one tile while it has work, so that its PEs take many steps from the cache.
+void run_tile(Wafer& wafer, u32 tile) {
+  const i64 leave_at = std::max<i64>(wafer.budget - kTileTurn, 0);
+  Pe* const corner = &pe_in_tile(wafer, tile, 0);
+  unsigned index = 63;
+  do {
+    index = next_bit(wafer.ready_pes[tile], index + 1);
+    run_pe(wafer, corner[index / kTileSide * wafer.pitch + index % kTileSide]);
+    if (wafer.stopped) return;
+    drain(wafer);
+    // Each ready PE gets its turn before the tile is left.
+  } while (wafer.ready_pes[tile] &&
+           (wafer.budget > leave_at || wafer.ready_pes[tile] >> index >> 1));
+}
+
+// Returns false if nothing was ready.
+bool step_in_order(Wafer& wafer) {
+  drain(wafer);
+  const std::optional<u32> tile = next_tile(wafer, wafer.current_tile);
+  if (!tile) return !wafer.work.empty();
+  wafer.current_tile = (*tile + 1) % wafer.ready_pes.size();
+  run_tile(wafer, *tile);
+  return true;
+}
+
+bool step_shuffled(Wafer& wafer) {
+  Random& random = *wafer.shuffle;
+  const std::optional<u32> tile = next_tile(wafer, random.below(wafer.ready_pes.size()));
+  if (!wafer.work.empty() && (!tile || random.below(4))) {
+    do_work(wafer);
+  } else if (tile) {
+    run_pe(wafer, pe_in_tile(wafer, *tile, next_bit(wafer.ready_pes[*tile], random.below(64))));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void set_up(Wafer& wafer) {
+  const FloatMode mode(wafer.machine.flush_subnormals);
+  for (Pe& pe : wafer.pes) {
+    if (!pe.program) continue;
+    i64 fuel = wafer.budget = kTileTurn;
+    enter_function(wafer, pe, pe.program->setup);
+    if (run_task(wafer, pe, fuel) != Pause::Ended)
+      fault(pe, kNowhere, "the set-up code does not end");
+    end_task(wafer, pe);
+    pe.clock = 0;
+    if (pe.activated) wafer.make_ready(pe);
+  }
+}
+
+Status run(Wafer& wafer, i64 budget) {
+  const FloatMode mode(wafer.machine.flush_subnormals);
+  wafer.budget = budget;
+  if (Pe* pe = std::exchange(wafer.stopped, nullptr)) {
+    Context& context = *pe->context;
+    context.past_breakpoint = pe->program->code[context.pc].opcode == Opcode::Breakpoint;
+    run_pe(wafer, *pe);
+  }
+  while (wafer.budget > 0 && !wafer.stopped) {
+    if (wafer.shuffle ? step_shuffled(wafer) : step_in_order(wafer)) continue;
+    if (wafer.deferred.empty()) return Status::Quiet;
+    release_deferred(wafer);
+  }
+  return wafer.stopped ? Status::Breakpoint : Status::Busy;
+}
+
+}  // namespace photomask

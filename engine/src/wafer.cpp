@@ -1,0 +1,127 @@
+#include "wafer.hpp"
+
+#include <sys/mman.h>
+
+namespace photomask {
+namespace {
+
+constexpr size_t kCacheLine = 64, kHugePage = 2 << 20;
+
+constexpr size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
+
+Machine checked(Machine machine) {
+  auto valid = [](const std::vector<u8>& depths) {
+    return !depths.empty() && depths.size() <= kQueues &&
+           std::all_of(depths.begin(), depths.end(), [](u8 d) { return d >= 2 && d <= kMaxDepth; });
+  };
+  require(valid(machine.input_depths) && valid(machine.output_depths) &&
+              machine.router_depth >= 1 && machine.router_depth <= kMaxDepth,
+          "the engine simulates up to 8 queues each way, of 2 to 16 wavelets");
+  require(machine.colors <= kColors && machine.colors % 2 == 0 &&
+              machine.microthreads <= kMicrothreads && machine.dsrs <= 64,
+          "the engine simulates up to 32 colours in pairs, 8 microthreads and 64 DSRs");
+  require(machine.half.mantissa_bits >= 7 && machine.half.mantissa_bits <= 10 &&
+              machine.half.bias > 0 && machine.half.bias < 128,
+          "the 16-bit float format is not known");
+  return machine;
+}
+
+u8* allocate_memory(size_t bytes) {
+  const size_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
+  bytes = round_up(bytes + 1, alignment);
+  void* memory = std::aligned_alloc(alignment, bytes);
+  if (!memory) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+  if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+  return static_cast<u8*>(memory);
+}
+
+}  // namespace
+
+void fault(const Pe& pe, u32 word, std::string cause, std::string remedy, u32 other_word) {
+  throw Report{pe.index, word, std::move(cause), std::move(remedy), other_word};
+}
+
+void HostPort::consume(size_t count) {
+  taken += count;
+  if (taken == words.size()) {
+    words.clear();
+    taken = 0;
+  }
+}
+
+Wafer::Wafer(Machine description, const std::vector<ProgramImage>& images, const i32* program_of,
+             u32 width, u32 height, Settings settings)
+    : machine(checked(std::move(description))),
+      settings(settings),
+      width(width),
+      height(height),
+      pitch(width + 2),
+      tiles_across((width + kTileSide - 1) / kTileSide) {
+  require(width >= 1 && height >= 1 && width <= 1 << 14 && height <= 1 << 14,
+          "the rectangle is empty or too large");
+  for (const ProgramImage& image : images) programs.emplace_back(image, machine);
+  auto find = [&](std::string_view name) {
+    return find_vector_operation(name, machine.fused_multiply_add, settings.portable);
+  };
+  for (const std::string& name : machine.vector_operations) vector_operations.push_back(find(name));
+  move16 = find("mov16");
+  move32 = find("mov32");
+  // WSE-2 gives such a colour a queue of its own choosing. The deepest invents no deadlock.
+  const auto& depths = machine.input_depths;
+  unbound_depth = machine.queues_carry_colors ? 0 : *std::max_element(depths.begin(), depths.end());
+  if (settings.shuffle) shuffle.emplace(*settings.shuffle);
+
+  ready_pes.resize(tiles_across * ((height + kTileSide - 1) / kTileSide));
+  ready_tiles.resize((ready_pes.size() + 63) / 64);
+  pes.resize(size_t{pitch} * (height + 2));
+  for (u32 index = 0; index < pes.size(); ++index) pes[index].index = index;
+  place_programs(program_of);
+}
+
+void Wafer::place_programs(const i32* program_of) {
+  size_t bytes = 0;
+  for (u32 i = 0; i < width * height; ++i) {
+    require(u32(program_of[i]) < programs.size(), "a PE has no program");
+    bytes += round_up(programs[program_of[i]].memory.size(), kCacheLine);
+  }
+  memory.reset(allocate_memory(bytes));
+
+  u8* next = memory.get();
+  for (u32 i = 0; i < width * height; ++i) {
+    const u32 x = i % width, y = i / width;
+    const Program& program = programs[program_of[i]];
+    Pe& pe = pe_at(x, y);
+    pe.program = &program;
+    pe.memory = next;
+    std::copy(program.memory.begin(), program.memory.end(), next);
+    next += round_up(program.memory.size(), kCacheLine);
+    pe.tile = y / kTileSide * tiles_across + x / kTileSide;
+    pe.tile_bit = y % kTileSide * kTileSide + x % kTileSide;
+    pe.blocked = ~program.bound_tasks;
+    pe.last_task = kTasks - 1;
+    pe.readers.fill(kNone);
+    pe.writers.fill(kNone);
+    pe.input_colors = program.input_colors;
+    pe.output_colors = program.output_colors;
+    for (unsigned queue = 0; queue < kQueues; ++queue) {
+      if (pe.input_colors[queue] != kNone) router(pe.index, pe.input_colors[queue]).queue = queue;
+    }
+  }
+}
+
+Pe& Wafer::pe_at(u32 x, u32 y) {
+  require(x < width && y < height, "that PE is outside the program's rectangle");
+  return pes[(y + 1) * pitch + x + 1];
+}
+
+void Wafer::add_color(unsigned color) { routers[color].resize(pes.size()); }
+
+void Wafer::warn(const char* kind, Report report) {
+  if (warned.emplace(kind, pes[report.pe].program, report.word).second) {
+    warnings.push_back(std::move(report));
+  }
+}
+
+}  // namespace photomask

@@ -1,0 +1,137 @@
+// A running wafer: all of its state, and the record of what is ready to happen next.
+#pragma once
+
+#include <cstdlib>
+#include <set>
+#include <unordered_map>
+
+#include "pe.hpp"
+
+namespace photomask {
+
+// The most wavelets that move at once.
+constexpr u32 kMaxBurst = 1024;
+// PEs are scheduled in squares of this side: one bit each in a u64, and together in the cache.
+constexpr u32 kTileSide = 8;
+
+struct Settings {
+  std::optional<u64> shuffle;
+  u64 spin_limit = 0;
+  bool portable = false;
+};
+
+// Something in the fabric that may be able to move.
+struct Work {
+  enum Type : u8 { Routing, Output, Thread, Feed };
+  u32 pe;
+  Type type;
+  u8 id;  // A colour, an output queue, a thread, or a colour.
+  u8 side = 0;
+};
+
+// One stage that a burst passes through, or stops at.
+struct Hop {
+  enum Type : u8 { Source, Output, Link, Inbox, Dropped, Host };
+  Type type;
+  u8 color;
+  u8 port;  // A queue or a side.
+  u32 pe;
+  u32 parent;
+  u32 passes;  // How many wavelets can go on beyond it,
+  u32 spare;   // how many more it can hold,
+  u32 limit;   // and a filter's cap on the sum.
+  const u8* data;
+};
+
+// Wavelets on their way from or to the host, at one side of one router.
+struct HostPort {
+  std::vector<u32> words;
+  size_t taken = 0;
+  size_t capacity = 0;
+
+  size_t waiting() const { return words.size() - taken; }
+  void consume(size_t count);
+};
+
+struct LogRecord {
+  u32 pe;
+  u64 clock, kind, value;
+};
+
+struct Wafer {
+  Wafer(Machine machine, const std::vector<ProgramImage>& images, const i32* program_of, u32 width,
+        u32 height, Settings settings);
+  Wafer(const Wafer&) = delete;
+
+  Pe& pe_at(u32 x, u32 y);
+  std::pair<int, int> coordinates(u32 index) const {
+    return {int(index % pitch) - 1, int(index / pitch) - 1};
+  }
+  u32 neighbour(u32 index, unsigned side) const {
+    const u32 offsets[] = {~0u, 1, pitch, 0 - pitch, 0};
+    return index + offsets[side];
+  }
+  Router& router(u32 index, unsigned color) {
+    if (routers[color].empty()) [[unlikely]]
+      add_color(color);
+    return routers[color][index];
+  }
+  HostPort& host_port(u32 index, unsigned color, unsigned side, bool output) {
+    return host_ports[u64{index} << 16 | color << 8 | side << 1 | output];
+  }
+
+  void make_ready(Pe& pe) {
+    ready_pes[pe.tile] |= bit(pe.tile_bit);
+    ready_tiles[pe.tile / 64] |= bit(pe.tile % 64);
+  }
+  void activate(Pe& pe, unsigned task) {
+    pe.activated |= bit(task);
+    make_ready(pe);
+  }
+  // Each kind of warning is given once for each place in each program.
+  void warn(const char* kind, Report report);
+
+  const Machine machine;
+  const Settings settings;
+  const u32 width, height;
+  // A border of idle PEs surrounds the rectangle, so that a route never needs a bounds check.
+  const u32 pitch;
+  const u32 tiles_across;
+  std::vector<Program> programs;
+  std::vector<VectorOperation> vector_operations;
+  VectorOperation move16, move32;
+  u8 unbound_depth;  // Of a colour that no input queue is bound to.
+
+  std::unique_ptr<u8, decltype(&std::free)> memory{nullptr, std::free};
+  std::vector<Pe> pes;
+  std::array<std::vector<Router>, kColors> routers;  // Empty until a colour is used.
+  bool swaps_colors = false;
+  std::unordered_map<u64, HostPort> host_ports;
+  std::deque<Launch> launches;
+  u32 commanded_pes = 0;
+
+  std::vector<u64> ready_pes, ready_tiles;
+  u32 current_tile = 0;
+  std::vector<Work> work;
+  std::vector<Pe*> deferred;  // PEs with sends that wait for a receiver before filling queues.
+  i64 budget = 0;             // What is left of this run, in rough instructions.
+  std::optional<Random> shuffle;
+  Pe* stopped = nullptr;  // At a breakpoint.
+
+  Pool<Buffer> buffers;
+  Pool<Operation> operations;
+  Pool<Context> contexts;
+  std::vector<Hop> plan;
+  u32 plan_number = 0;
+  std::deque<std::array<u32, kMaxBurst>> burst_storage{1};
+
+  std::vector<LogRecord> log;
+  std::vector<Report> warnings;
+  std::set<std::tuple<std::string_view, const Program*, u32>> warned;
+
+ private:
+  void add_color(unsigned color);
+  void place_programs(const i32* program_of);
+};
+
+}  // namespace photomask

@@ -1,0 +1,55 @@
+"""From a FabricImage to an engine that is ready to run."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from photomask.errors import PhotomaskError
+from photomask.isa.image import ColorConfig, Direction, FabricImage, Route
+from photomask.isa.table import OPCODES
+from photomask.isa.vector import VECTOR_OPERATIONS
+from photomask.machine import Machine
+from photomask.simulator._engine import Engine
+
+# The host reaches each PE's streaming colours from here, as if it were the neighbour.
+STREAM_SIDE = Direction.NORTH
+# Mantissa bits and exponent bias.
+_HALF_FORMATS = {"f16": (10, 15), "bf16": (7, 127), "cb16": (9, 42)}
+
+
+def load_engine(
+    image: FabricImage, machine: Machine, shuffle: int | None, spin_limit: int
+) -> Engine:
+    try:
+        engine = Engine(
+            machine,
+            _HALF_FORMATS[image.fp16_format],
+            list(OPCODES),
+            [operation.name for operation in VECTOR_OPERATIONS],
+            image.programs,
+            np.ascontiguousarray(image.program_of, np.int32),
+            None if shuffle is None else shuffle % 2**64,
+            min(spin_limit, 2**63),
+            os.environ.get("PHOTOMASK_PORTABLE") == "1",
+        )
+        routes = {
+            color: np.ascontiguousarray(grid, np.int32) for color, grid in image.routes.items()
+        }
+        engine.load_routes(routes, image.color_configs)
+        for colors, route in (
+            (image.stream_in_colors, Route(STREAM_SIDE, Direction.RAMP)),
+            (image.stream_out_colors, Route(Direction.RAMP, STREAM_SIDE)),
+        ):
+            everywhere = np.zeros(image.program_of.shape, np.int32)
+            engine.load_routes(dict.fromkeys(colors, everywhere), [ColorConfig(route)])
+    except (KeyError, TypeError, ValueError) as error:
+        raise PhotomaskError(
+            f"this compiled program cannot be simulated: {error}", remedy="compile it again"
+        ) from None
+    except MemoryError:
+        raise PhotomaskError(
+            f"this computer has too little memory for {image.width} by {image.height} PEs"
+        ) from None
+    return engine
