@@ -217,13 +217,14 @@ class _Vectorizer:
 
     def total(self, terms: _Sum) -> _Term:
         """Add up `terms`. The result has no weight, but may have a sign."""
-        by_weight: dict[object, _Sum] = {}
-        for position, term in enumerate(terms):
-            by_weight.setdefault(position if term.is_plain else term.weight, []).append(term)
-        factored = []
+        factored = [term for term in terms if term.is_plain]
+        by_weight: dict[float | SSAValue, _Sum] = {}
+        for term in terms:
+            if not term.is_plain:
+                by_weight.setdefault(term.weight, []).append(term)
         for alike in by_weight.values():
             inner = self.chain([term._replace(weight=1.0) for term in alike])
-            factored.append(inner._replace(weight=alike[0].weight))
+            factored.append(inner._replace(weight=alike[0].weight, origin=alike[0].origin))
         return self.chain(factored)
 
     def chain(self, terms: _Sum) -> _Term:
