@@ -6,10 +6,10 @@ import math
 import re
 from functools import cache
 
-from photomask.machine.floats import FORMATS
 from photomask.errors import PhotomaskError
 from photomask.isa.ir import align_up
 from photomask.isa.vector import LONG_WORDS, SHORT_WORDS, Kind
+from photomask.machine.floats import FORMATS
 
 MAX_ARRAY_ELEMENTS = 1 << 20
 MAX_INTEGER_BITS = 4096

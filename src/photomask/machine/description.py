@@ -14,7 +14,7 @@ class MemcpyReserve:
     """What `--memcpy` takes from a program."""
 
     colors: frozenset[int] = frozenset({21, 22, 23})
-    local_task_ids: frozenset[int] = frozenset({21, 22, 23, 27, 28, 29, 30, 31})
+    local_task_ids: frozenset[int] = frozenset({27, 28, 30})
     control_task_ids: frozenset[int] = frozenset(range(33, 38))
     input_queues: frozenset[int] = frozenset({0})
     output_queues: frozenset[int] = frozenset({0})

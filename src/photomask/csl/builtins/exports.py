@@ -56,6 +56,13 @@ def _export_symbol(call: Invocation) -> None:
         tile.exported_data[name] = symbol_of(context, target), mutable
 
 
+@builtin("rpc", 1, block="comptime")
+def _rpc(call: Invocation) -> None:
+    """Older programs start the server for launches by hand. Under memcpy it always runs."""
+    if not call.context.unit.session.options.memcpy:
+        raise PhotomaskError("@rpc without --memcpy is not implemented")
+
+
 def _agrees(declared: Type, actual: Type) -> bool:
     if isinstance(declared, PointerType) and isinstance(actual, PointerType):
         return declared.many == actual.many and _agrees(declared.target, actual.target)

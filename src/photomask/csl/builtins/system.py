@@ -15,7 +15,7 @@ from photomask.isa.table import MathFunction
 
 @builtin("get_config get_config_unchecked", 1, 2)
 def _get_config(call: Invocation) -> Value:
-    if call.context.code is None:
+    if call.context.code is None and not call.context.module.in_library:
         raise PhotomaskError(
             f"@{call.name} at compile time is not implemented", None, "read it in a task"
         )

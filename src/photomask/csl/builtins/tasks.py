@@ -14,7 +14,7 @@ from photomask.csl.semantics.context import Context
 from photomask.csl.types import HandleType
 from photomask.csl.values import Known, Value
 from photomask.errors import PhotomaskError
-from photomask.isa.image import TEARDOWN_TASK, Task, TaskKind
+from photomask.isa.image import Task, TaskKind
 from photomask.isa.ir import Body, Operand, Register
 from photomask.machine import Machine
 
@@ -108,7 +108,8 @@ def _bind_task(call: Invocation) -> None:
 def _check_unreserved(context: Context, kind: TaskKind, number: int) -> None:
     reserve, by_queue = context.machine.memcpy, context.machine.queues_carry_colors
     reserved: Collection[int] = {
-        TaskKind.LOCAL: reserve.local_task_ids - {TEARDOWN_TASK},
+        # On WSE-2 a colour is also a task id.
+        TaskKind.LOCAL: reserve.local_task_ids | (frozenset() if by_queue else reserve.colors),
         TaskKind.CONTROL: reserve.control_task_ids,
         TaskKind.DATA: reserve.input_queues if by_queue else reserve.colors,
     }[kind]

@@ -124,6 +124,9 @@ class Context:
     def out(self) -> Body:
         """The function that receives run-time code."""
         if self.code is None:
+            if self.block == "comptime" and self.module.in_library:
+                # Our libraries read and change registers there; that happens as the PE starts.
+                return self.tile.setup
             raise PhotomaskError("this needs run time, but is evaluated at compile time")
         return self.code
 

@@ -105,9 +105,11 @@ def _run_together(
                 groups += [group[part] for part in reversed(split)]
             finally:
                 unit.lanes.pop()
-    except (NeedsOrder, Jump):
+    except (NeedsOrder, Jump, PhotomaskError) as obstacle:
         del unit.placements[placed:]
-        unit.ordered_loops.add(node)
+        # An error may come from an iteration that an earlier `break` would have prevented.
+        if not isinstance(obstacle, PhotomaskError):
+            unit.ordered_loops.add(node)
         return False
     return True
 
