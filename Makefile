@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint benchmark lock
+
+demo: $(VENV)/installed
+	$(BIN)/photomask run examples/heat.py --check
+
+test: $(VENV)/installed
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/installed
+	for script in benchmarks/*.py; do $(BIN)/python $$script || exit; done
+
+# Needs uv. Run it after changing a dependency in pyproject.toml.
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --group dev -o requirements.lock
+
+# Python files are used in place; a change to the engine rebuilds it.
+$(VENV)/installed: pyproject.toml requirements.lock $(shell find engine -type f)
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"photomask needs Python 3.11 or later: name one with make PYTHON=...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -r requirements.lock
+	$(BIN)/pip install --quiet --no-deps --editable . --config-settings=build-dir=$(VENV)/engine
+	touch $@
