@@ -62,7 +62,8 @@ PROGRAMS = {
     "constants_do_not_follow_variables": ("", "var x = n; const y = x; x = 0; return y + x;", 5),
     "struct_swap": (
         "const P = struct { x: i32, y: i16 };",
-        "var p = P{ .x = n, .y = 2 }; p = .{ .y = @as(i16, p.x), .x = p.y }; return p.x * 10 + p.y;",
+        "var p = P{ .x = n, .y = 2 }; p = .{ .y = @as(i16, p.x), .x = p.y };"
+        " return p.x * 10 + p.y;",
         25,
     ),
     "struct_argument_and_result": (
@@ -169,7 +170,8 @@ def test_descriptors_walk_memory_as_their_index_expressions_say(tmp_path):
         fn main() void {
           for (@range(i16, 24)) |i| { a[i / 6, i % 6] = @as(f32, i); }
           const out = @get_dsd(mem1d_dsd, .{ .base_address = &block, .extent = 6 });
-          @fmovs(out, @get_dsd(mem4d_dsd, .{ .tensor_access = |i, j|{3, 2} -> a[j + 1, 5 - 2 * i] }));
+          const access = |i, j|{3, 2} -> a[j + 1, 5 - 2 * i];
+          @fmovs(out, @get_dsd(mem4d_dsd, .{ .tensor_access = access }));
           const first = @get_dsd(mem1d_dsd, .{ .tensor_access = |i|{4} -> a[i, 0] });
           const moved = @increment_dsd_offset(first, shift, f32);
           @map(square, moved, 0.5, @set_dsd_base_addr(@set_dsd_length(out, 4), column));

@@ -101,7 +101,8 @@ def test_a_whole_wafer_costs_one_compilation_for_each_class(tmp_path):
         tmp_path,
         """for (@range(i16, W)) |x| { for (@range(i16, H)) |y| {
           put(x, y, if (x == 0 or y == H - 1) 2 else (x + y) % 2);
-          if (x < W - 1) @set_color_config(x, y, @get_color(x % 2), .{ .routes = .{ .rx = RAMP, .tx = EAST } });
+          const east = .{ .routes = .{ .rx = RAMP, .tx = EAST } };
+          if (x < W - 1) @set_color_config(x, y, @get_color(x % 2), east);
         } }""",
         750,
         994,
@@ -118,6 +119,12 @@ def test_a_whole_wafer_costs_one_compilation_for_each_class(tmp_path):
     ("body", "cause"),
     [
         ("for (@range(i16, W)) |x| { put(x / 2, 0, 0); }", r"PE \(0, 0\) gets code twice"),
+        (
+            "for (@range(i16, W)) |x| { put(x, 0, 0); for (@range(i16, x)) |c| {"
+            " @set_color_config(x, 0, @get_color(c),"
+            " .{ .routes = 0, .filter = .{ .kind = .{ .range = true } } }); } }",
+            r"PE \(7, 0\) has more than 6 filters",
+        ),
         ("for (@range(i16, W)) |x| { put(3, 0, 0); }", r"PE \(3, 0\) gets code twice"),
         ("for (@range(i16, W)) |x| { put(x + 1, 0, 0); }", r"PE \(8, 0\) is outside"),
         ("for (@range(i16, W)) |x| { if (x != 5) put(x, 0, 0); }", r"PE \(5, 0\) has no code"),

@@ -208,6 +208,11 @@ class _Fabric:
                     raise PhotomaskError(
                         "this filter's id differs among the PEs of this code", location
                     )
+        if any(config.filter for config in self.configs):
+            counts = np.sum([self._filtered(color, order) for color in self.routes], axis=0)
+            if counts.max() > (limit := self.session.options.machine.filters):
+                cause = f"{self._name(order[counts.argmax()])} has more than {limit} filters"
+                raise PhotomaskError(cause, layout)
         for color in (self.session.streams[True] | self.session.streams[False]) & set(self.routes):
             raise PhotomaskError(
                 f"memcpy streams on colour {color}, and routes it itself",

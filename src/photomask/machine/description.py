@@ -44,6 +44,8 @@ class Machine:
     colors: int = 24
     task_ids: int = 64
     microthreads: int = 8
+    # Published for WSE-2, and assumed for WSE-3.
+    filters: int = 6
     memory_bytes: int = 48 * 1024
     # 0x7fff means "endless", so a real length stays below it.
     max_dsd_length: int = 0x7FFE
