@@ -59,9 +59,8 @@ def compile_command(argv: list[str], cwd: Path, strict: bool = False) -> FabricI
             "--warnings-as-errors is set, and there are warnings",
             notes="\n".join(image.warnings).splitlines(),
         )
-    # Scripts also pass values that only their host code reads.
-    image.params |= options.params
-    image.colors |= options.colors
+    # As the vendor's does, out.json repeats the command line: no more, and no less.
+    image.params, image.colors = dict(options.params), dict(options.colors)
     save_build(cwd / flags.output, image, {})
     if flags.verbose:
         tell(_summary(image))

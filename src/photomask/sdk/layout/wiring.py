@@ -51,7 +51,7 @@ def wire(
     nets = _paint(regions)
     for tx, rx in connections:
         _join(nets, tx, rx)
-    landings = defaultdict(set)
+    landings: defaultdict[Net, set[IntVector]] = defaultdict(set)
     for tx, rx in connections:
         landings[nets[tx.color.key]].update(_outside(tx), _outside(rx))
     for tx, rx in connections:
