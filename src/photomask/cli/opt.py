@@ -13,26 +13,28 @@ from xdsl.transforms.canonicalize import CanonicalizePass
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 from xdsl.transforms.shape_inference import ShapeInferencePass
 from xdsl.transforms.stencil_inlining import StencilInliningPass
-from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from photomask.backends import wafer
+from photomask.backends.wafer import DIALECTS, PASSES
 from photomask.cli.programs import first_stencil
 from photomask.dialects import make_context
 from photomask.errors import Location, PhotomaskError
 from photomask.files import read_source
 from photomask.frontends import mlir
-from photomask.passes.check import CheckPass
+from photomask.passes.check import CheckPass, check
 from photomask.progress import tell
 
-_LADDER: tuple[type[ModulePass], ...] = (CheckPass, *wafer.PASSES)
+_LADDER: tuple[type[ModulePass], ...] = (CheckPass, *PASSES)
+# The pass that takes a checked module, and chooses the wafer.
+_ENTRY = PASSES[0]
 _FROM_XDSL: tuple[type[ModulePass], ...] = (
     CanonicalizePass,
     CommonSubexpressionElimination,
     ShapeInferencePass,
     StencilInliningPass,
 )
-_PASSES = {kind.name: kind for kind in (*_LADDER, *_FROM_XDSL)}
+_BY_NAME = {kind.name: kind for kind in (*_LADDER, *_FROM_XDSL)}
 
 
 def main(options: Namespace) -> int:
@@ -40,11 +42,11 @@ def main(options: Namespace) -> int:
         _list_passes()
         return 0
     try:
-        passes = list(_parse_passes(options.passes))
+        passes = list(_parse_passes(options.passes, options.target))
     except (ArgSpecParseError, ValueError) as error:
         tell(PhotomaskError(str(error).strip(), remedy="`photomask opt --list` shows the passes"))
         return 2
-    context = make_context(wafer.DIALECTS)
+    context = make_context(DIALECTS)
     if options.program.suffix == ".py":
         module, _ = first_stencil(options.program, options.script_arguments)
     else:
@@ -66,18 +68,25 @@ def _list_passes() -> None:
     print(f"From xDSL, for the stencil dialect:\n  {', '.join(kind.name for kind in _FROM_XDSL)}")
 
 
-def _parse_passes(pipeline: str) -> Iterator[ModulePass]:
+def _parse_passes(pipeline: str, target: str | None) -> Iterator[ModulePass]:
     for spec in parse_pipeline(pipeline):
         if spec.name == "all":
-            yield from (kind() for kind in _LADDER)
-        elif spec.name in _PASSES:
-            yield _PASSES[spec.name].from_pass_spec(spec)
+            yield from (_configure(kind, spec, target) for kind in _LADDER)
+        elif spec.name in _BY_NAME:
+            yield _configure(_BY_NAME[spec.name], spec, target)
         else:
             raise ValueError(f"there is no pass {spec.name!r}")
 
 
+def _configure(kind: type[ModulePass], spec: ArgSpec, target: str | None) -> ModulePass:
+    chosen = {"target": (target,)} if target and kind is _ENTRY else {}
+    return kind.from_pass_spec(ArgSpec(kind.name, {**chosen, **spec.parameters}))
+
+
 def _apply(chosen: ModulePass, context: Context, module: ModuleOp, file: Location) -> None:
     try:
+        if isinstance(chosen, _ENTRY):
+            check(module)
         chosen.apply(context, module)
         module.verify()
     except PhotomaskError:
@@ -88,5 +97,5 @@ def _apply(chosen: ModulePass, context: Context, module: ModuleOp, file: Locatio
             f"the pass {chosen.name} cannot take this IR",
             file,
             "run the passes in the order of `photomask opt --list`",
-            [f"{type(error).__name__}: {error}".partition("\n")[0]],
+            str(error).splitlines()[:1],
         ) from error

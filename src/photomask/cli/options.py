@@ -87,6 +87,7 @@ def _opt(parser: ArgumentParser) -> None:
     add("-p", "--passes", default="", help="passes, separated by commas; `all` is the whole ladder")
     add("--each", action="store_true", help="print the IR after every pass, not only the last")
     add("--list", action="store_true", help="list the passes and exit")
+    _add_wafer(parser)
 
 
 def _sdk(parser: ArgumentParser) -> None:

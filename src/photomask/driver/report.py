@@ -53,6 +53,8 @@ class Report:
 
 
 def footprint(pes: int | None, sram_bytes: int | None) -> str:
+    if pes == 1:
+        return f"1 PE, holding {sram_bytes:,} bytes"
     return f"{pes:,} PEs, the fullest holding {sram_bytes:,} bytes"
 
 

@@ -19,6 +19,10 @@ from photomask.files import read_source
 from photomask.passes.check import check
 
 _LONGEST_MESSAGE = 200
+_UP_TO_A_BAD_STRING = re.compile(
+    r"""(?: //.*+ | " (?: [^"\\\n\v\f] | \\["nt\\] | \\[0-9a-fA-F]{2} )*+ " | [^"] )*+""",
+    re.VERBOSE,
+)
 
 
 def load(path: Path) -> ModuleOp:
@@ -30,9 +34,19 @@ def load(path: Path) -> ModuleOp:
 
 def parse(text: str, name: str, context: Context) -> ModuleOp:
     """A verified module, at any rung, in which every operation knows its place in `text`."""
+    _check_strings(text, name)
     module = _LocatingParser.read(text, name, context)
     _verify(module)
     return module
+
+
+def _check_strings(text: str, name: str) -> None:
+    """xDSL's lexer takes exponential time to give up on a string that does not end."""
+    sound = _UP_TO_A_BAD_STRING.match(text)
+    if sound and sound.end() < len(text):
+        lines = sound[0].split("\n")
+        place = Location(name, len(lines), len(lines[-1]) + 1)
+        raise PhotomaskError("malformed MLIR: this string has no end, or a bad escape", place)
 
 
 class _LocatingParser(Parser):
@@ -58,7 +72,7 @@ class _LocatingParser(Parser):
             place = parser.locate(parser.pos) if parser else Location(name)
             raise PhotomaskError(f"malformed MLIR: {_summary(error)}", place) from None
         if location_of(module) is None:
-            module.location = location_attribute(Location(name))
+            module.location = location_attribute(Location(name, 1))
         return module
 
     def locate(self, position: int) -> Location:
@@ -86,7 +100,9 @@ def _syntax_error(error: ParseError, text: str, parser: _LocatingParser | None) 
     if unknown := re.match(r"Operation (\S+) is not registered", error.msg):
         remedy = "docs/mlir.md lists the supported operations"
         return PhotomaskError(f"{unknown[1]} is not a supported operation", place, remedy)
-    return PhotomaskError(f"malformed MLIR: {_summary(error.msg)}", place)
+    # xDSL takes whatever cannot start an operation for the label of a block.
+    cause = "expected an operation" if error.msg == " in block definition" else error.msg
+    return PhotomaskError(f"malformed MLIR: {_summary(cause)}", place)
 
 
 def _verify(module: ModuleOp) -> None:
