@@ -170,8 +170,8 @@ VectorOperation vectorised(const char* name, [[maybe_unused]] bool portable) {
   return {name, kernel, L::operands, L::sizes};
 }
 
-VectorOperation as_move(VectorOperation operation) {
-  operation.is_move = true;
+VectorOperation with(Effect effect, VectorOperation operation) {
+  operation.effect = effect;
   return operation;
 }
 
@@ -180,11 +180,11 @@ VectorOperation as_move(VectorOperation operation) {
 VectorOperation find_vector_operation(std::string_view name, bool fused, bool portable) {
   using namespace element;
   const VectorOperation operations[] = {
-      as_move(vectorised<move32>("mov32", portable)),
-      as_move(vectorised<move32>("fmovs", portable)),
-      as_move(vectorised<move16>("mov16", portable)),
-      as_move(vectorised<move16>("fmovh", portable)),
-      vectorised<negate>("fnegs", portable),
+      with(Effect::Moves, vectorised<move32>("mov32", portable)),
+      with(Effect::Moves, vectorised<move32>("fmovs", portable)),
+      with(Effect::Moves, vectorised<move16>("mov16", portable)),
+      with(Effect::Moves, vectorised<move16>("fmovh", portable)),
+      with(Effect::Negates, vectorised<negate>("fnegs", portable)),
       vectorised<absolute>("fabss", portable),
       vectorised<add>("fadds", portable),
       vectorised<subtract>("fsubs", portable),
@@ -205,7 +205,7 @@ VectorOperation find_vector_operation(std::string_view name, bool fused, bool po
       plain<shift_left>("sll16"),
       plain<shift_right>("slr16"),
       plain<shift_signed>("sar16"),
-      plain<negate_half>("fnegh"),
+      with(Effect::Negates, plain<negate_half>("fnegh")),
       plain<absolute_half>("fabsh"),
       plain<add_half>("faddh"),
       plain<subtract_half>("fsubh"),

@@ -20,12 +20,14 @@ struct Arithmetic {
 // spans[0] is the destination. The result is always that of going element by element, in order.
 using Kernel = void (*)(const Span* spans, u32 count, Arithmetic arithmetic);
 
+enum class Effect : u8 { Computes, Moves, Negates };
+
 struct VectorOperation {
   std::string name;
   Kernel kernel = nullptr;  // Null for an operation that is not simulated.
   u8 operands = 0;          // The destination included.
   std::array<u8, 4> sizes{};
-  bool is_move = false;
+  Effect effect = Effect::Computes;
 };
 
 // With `portable`, it uses no instruction beyond the processor family's baseline.

@@ -78,6 +78,24 @@ void make_reduction(Pe& pe, const Staging& staging, Operation& operation) {
   operation.operands[1] = total;
 }
 
+// Negation in place is the one overrun that a wafer forgives, since a second one undoes it, and
+// published programs rely on that. It stops at the end of the variable, with a warning.
+void clip_negation(Wafer& wafer, const Pe& pe, Operation& operation) {
+  const Operand &to = operation.operands[0], &from = operation.operands[1];
+  if (to.kind != Kind::Memory || from.kind != Kind::Memory || to.address != from.address ||
+      to.stride != from.stride || to.stride <= 0) {
+    return;
+  }
+  const Variable& variable = pe.program->variables[to.variable];
+  const i64 room = i64{variable.end} - to.address - to.size;
+  if (room < 0 || operation.length <= room / to.stride + 1) return;
+  operation.length = operation.remaining = room / to.stride + 1;
+  wafer.warn("negation overrun",
+             {pe.index, operation.word,
+              text("this negation runs past the end of ", variable.name, "; the rest is skipped"),
+              "on a wafer it would change other variables: shorten the DSD"});
+}
+
 void check_ownership(Wafer& wafer, Pe& pe, const Operation& operation) {
   for (unsigned slot = 0; slot < operation.type->operands; ++slot) {
     const Operand& operand = operation.operands[slot];
@@ -218,6 +236,23 @@ void signal(Wafer& wafer, Pe& pe, Completion completion) {
   wafer.make_ready(pe);
 }
 
+// Activation is one bit, so two operations that end together would run their task once. Here they
+// often do only because bursts take no time, so the second is made to end after the task has
+// started.
+void activate_in_turn(Wafer& wafer, Pe& pe, const Operation& operation, Completion& completion) {
+  if (completion.activate == kNone || operation.thread == kMainThread ||
+      !has(pe.activated & ~pe.blocked, completion.activate)) {
+    return;
+  }
+  wafer.warn("merged activation",
+             {pe.index, operation.word,
+              "this operation activates a task that is already activated; if both happen at once "
+              "on a wafer, the task runs only once",
+              "let one operation .activate the task and the other .unblock it, or use two tasks"});
+  if (wafer.shuffle) return;
+  pe.extras().late_activations.push_back(std::exchange(completion.activate, kNone));
+}
+
 void save_addresses(Pe& pe, const Operation& operation) {
   if (!pe.extras_) return;
   for (unsigned slot = 0; slot < operation.type->operands; ++slot) {
@@ -334,6 +369,7 @@ Outcome start_operation(Wafer& wafer, Pe& pe, const VectorOperation& type,
   if (!operation.sends && !operation.fabric_inputs && !operation.fifos) {
     if (pe.async_reads | pe.async_writes) check_ownership(wafer, pe, operation);
     make_reduction(pe, staging, operation);
+    if (type.effect == Effect::Negates) clip_negation(wafer, pe, operation);
     std::array<Span, 4> spans;
     run_kernel(wafer, pe, operation, operation.length, spans);
     pe.clock += operation.length;
@@ -421,8 +457,9 @@ const u8* compute(Wafer& wafer, Pe& pe, Operation& operation, u32 count,
   pe.spin = 0;
 
   // The commonest send needs no copy: its wavelets already lie in memory.
-  if (operation.sends && type.is_move && !operands[0].flags && operands[1].size == 4 &&
-      in_memory(operands[1]) && operands[1].stride == 4 && count <= run_length(operands[1])) {
+  if (operation.sends && type.effect == Effect::Moves && !operands[0].flags &&
+      operands[1].size == 4 && in_memory(operands[1]) && operands[1].stride == 4 &&
+      count <= run_length(operands[1])) {
     if (operation.remaining != kUnlimited) operation.remaining -= count;
     return next_run(pe, operands[1], count, operation.word).data;
   }
@@ -490,6 +527,7 @@ void finish(Wafer& wafer, Pe& pe, Operation& operation, Completion completion, b
   }
   pe.clock = std::max(pe.clock, operation.clock);
   save_addresses(pe, operation);
+  activate_in_turn(wafer, pe, operation, completion);
   signal(wafer, pe, completion);
   check_flushes(wafer, pe);
   wafer.operations.release(&operation);

@@ -111,6 +111,7 @@ struct Extras {
   std::vector<Dsr> dsrs;
   std::vector<FifoState> fifos;
   std::vector<Filter> filters;
+  std::vector<u8> late_activations;  // Each takes effect when that task next starts.
   std::array<u32, 4> generators{0xDEADBEEF, 0xDEADBEEF, 0xDEADBEEF, 0xDEADBEEF};
   u8 generator = 0;
   // By handler number: queues being flushed, queues found empty, and handlers yet to run.
@@ -130,6 +131,7 @@ struct Pe {
   u32 index = 0;  // Into the wafer's PEs and each colour's routers.
   u32 tile = 0;
   u64 activated = 0, blocked = 0, urgent = 0;
+  u64 passed_over = 0;  // Tasks that were ready when the last one was chosen.
   u64 clock = 0;
   u64 spin = 0;  // Instructions since it last moved a wavelet or took a command.
   // Variables, modulo 64, that microthreads may still be using.
@@ -138,6 +140,7 @@ struct Pe {
   u16 live_threads = 0;
   u8 blocked_threads = 0;
   u8 tile_bit = 0, last_task = 0;
+  u8 streak = 0;           // Tasks in a row that went ahead of those passed over.
   bool commanded = false;  // A launch has reached it, and it has not said `command_done`.
   bool deferred = false;
   bool carry = false;

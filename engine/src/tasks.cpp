@@ -6,6 +6,7 @@ namespace photomask {
 namespace {
 
 constexpr u64 kTaskSwitchCycles = 8;
+constexpr u8 kLongestStreak = 4;
 
 // Ids whose input queue starts with a wavelet for a task. Fills in the colour of each.
 u64 arrivals(Wafer& wafer, const Pe& pe, std::array<u8, kTasks>& colors) {
@@ -53,10 +54,32 @@ u32 next_handler(Pe& pe) {
 u32 function_for_activation(Pe& pe, unsigned id) {
   const Program& program = *pe.program;
   pe.activated &= ~bit(id);
+  if (pe.extras_) {
+    std::vector<u8>& late = pe.extras_->late_activations;
+    if (const auto again = std::find(late.begin(), late.end(), id); again != late.end()) {
+      late.erase(again);
+      pe.activated |= bit(id);
+    }
+  }
   if (program.local_tasks[id] != kNowhere) return program.local_tasks[id];
   if (id == kTeardownTask) return next_handler(pe);
   fault(pe, kNowhere, text("task id ", id, " was activated, but no local task is bound to it"),
         "bind one with @bind_local_task");
+}
+
+// Any order among equals is legal. Events that are far apart on a wafer often coincide here, so
+// what the last task set off goes first, as it would have there. Now and then they take turns
+// instead, so that a task which activates itself starves no other.
+unsigned choose_task(Wafer& wafer, Pe& pe, u64 ready) {
+  if (ready & pe.urgent) ready &= pe.urgent;
+  if (wafer.shuffle) return next_bit(ready, wafer.shuffle->below(kTasks));
+  const u64 fresh = ready & ~pe.passed_over;
+  const bool jumps_queue = fresh && fresh != ready && pe.streak < kLongestStreak;
+  pe.streak = jumps_queue ? pe.streak + 1 : 0;
+  const u64 waiting = ready & pe.passed_over;
+  pe.last_task = next_bit(jumps_queue || !waiting ? fresh : waiting, pe.last_task + 1);
+  pe.passed_over = ready & ~bit(pe.last_task);
+  return pe.last_task;
 }
 
 void start_launch(Wafer& wafer, Pe& pe) {
@@ -89,13 +112,9 @@ bool start_next_task(Wafer& wafer, Pe& pe) {
   while (true) {
     std::array<u8, kTasks> colors;
     const u64 arrived = pe.arrived ? arrivals(wafer, pe, colors) : 0;
-    u64 ready = (pe.activated | arrived) & ~pe.blocked;
+    const u64 ready = (pe.activated | arrived) & ~pe.blocked;
     if (!ready) return false;
-    if (ready & pe.urgent) ready &= pe.urgent;
-    // Equals take turns, so that a task which activates itself starves no other.
-    const unsigned id =
-        next_bit(ready, wafer.shuffle ? wafer.shuffle->below(kTasks) : pe.last_task + 1);
-    pe.last_task = id;
+    const unsigned id = choose_task(wafer, pe, ready);
 
     const Wavelet wavelet = has(arrived, id) ? take_arrival(wafer, pe, colors[id]) : Wavelet{};
     const u32 function = has(arrived, id) ? function_for_wavelet(wafer, pe, id, wavelet)

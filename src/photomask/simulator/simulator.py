@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from photomask.errors import PhotomaskError, format_message
+from photomask.errors import Location, PhotomaskError, format_message
 from photomask.isa.image import Direction, FabricImage
 from photomask.machine import MACHINES, Machine
 from photomask.simulator.commands import (
@@ -79,6 +79,7 @@ class Simulator:
         self._queued: deque[Command] = deque()
         self._running: list[Command] = []
         self._busy_slices = 0
+        self._warned: set[tuple[str, Location | None]] = set()
         self._fault: PhotomaskError | None = None
         if fault := self._engine.set_up():
             raise self._wafer.explain(fault)
@@ -249,6 +250,9 @@ class Simulator:
     def _collect_warnings(self) -> None:
         for report in self._engine.take_warnings():
             found = self._wafer.explain(report)
+            if (found.cause, found.location) in self._warned:
+                continue
+            self._warned.add((found.cause, found.location))
             # The PE has moved on since, so the task that it is in now would mislead.
             notes = [f"on PE {report[:2]}", *found.notes[1:]]
             message = format_message("warning", found.cause, found.location, found.remedy, notes)
