@@ -55,6 +55,10 @@ class _Reachable:
         self._pending = list(roots)
         while self._pending:
             self._visit(self._pending.pop())
+            if not self._pending:
+                # Analysing a function can bring a FIFO to light.
+                buffers = (fifo.buffer.symbol for fifo in context.tile.fifos)
+                self._pending += [symbol for symbol in buffers if symbol not in self.contents]
 
     def _visit(self, item: object) -> None:
         if isinstance(item, Address):
@@ -130,7 +134,6 @@ def link(context: Context) -> Program:
         context,
         [
             *tile.kept,
-            *(fifo.buffer for fifo in tile.fifos),
             *(symbol for symbol, _ in tile.exported_data.values()),
             *(body for table in handlers for body in table.values()),
             *(body for body, _ in (*tile.exported_functions.values(), *tile.tasks.values())),
