@@ -149,6 +149,7 @@ class Unit:
     # What writes each body. It runs only if the linker finds the body reachable.
     unwritten: dict[Body, Callable[[], None]] = field(default_factory=dict)
     symbols: list[Symbol] = field(default_factory=list)
+    constants: dict[Hashable, Symbol] = field(default_factory=dict)
     call_depth: int = 0
     steps_left: int = COMPTIME_STEPS
 

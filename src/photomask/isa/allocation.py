@@ -9,6 +9,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 from photomask.isa.ir import Call, Item, Label, Register, Step
 from photomask.isa.table import OPCODES, Field
@@ -32,7 +33,8 @@ def simplify(items: Sequence[Item]) -> list[Item]:
         if isinstance(item, Call) and item.result and not reads[item.result]:
             item.result = None
         if isinstance(item, Step):
-            if item.opcode == "jump" and item.fields[2] is following:
+            labels_ahead = takewhile(lambda later: isinstance(later, Label), reversed(kept))
+            if item.opcode == "jump" and item.fields[2] in labels_ahead:
                 continue
             for result in item.registers(Field.WRITE):
                 if not reads[result] and _is_pure(item):

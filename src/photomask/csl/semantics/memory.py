@@ -16,12 +16,13 @@ from photomask.csl.values import (
     Patched,
     Stored,
     Value,
+    identity,
 )
 from photomask.errors import PhotomaskError
 from photomask.isa.ir import STACK_POINTER, ZERO, Body, Operand, Register
 
-# A known aggregate with more scalars than this is copied from a constant, not stored piecemeal.
-_INLINE_STORES = 3
+# A known aggregate larger than this is copied from a constant, not stored piece by piece.
+_INLINE_BYTES = 8
 
 
 class LazyAddress:
@@ -106,7 +107,7 @@ def store(context: Context, at: Memory, value: Value) -> None:
                 at.shifted(2 * word).displacement,
                 width=16,
             )
-    elif isinstance(value, Known) and type_.size > 4 * _INLINE_STORES:
+    elif isinstance(value, Known) and type_.size > _INLINE_BYTES:
         _store_constant(context, at, value)
     else:
         for offset, part in parts(value):
@@ -126,7 +127,7 @@ def _store_constant(context: Context, at: Memory, value: Known) -> None:
             )
             filled += size
     else:
-        store(context, at, Stored(type_, Memory(None, context.unit.symbol("", type_, value, None))))
+        store(context, at, Stored(type_, in_memory(context, value)))
 
 
 def parts(value: Value) -> Iterator[tuple[int, Value]]:
@@ -143,8 +144,14 @@ def parts(value: Value) -> Iterator[tuple[int, Value]]:
 
 
 def in_memory(context: Context, value: Value) -> Memory:
+    """Where the value can be read, but not changed."""
     if isinstance(value, Stored):
         return value.at
+    if isinstance(value, Known):
+        constants, key = context.unit.constants, identity(value)
+        if key not in constants:
+            constants[key] = context.unit.symbol("", value.type, value, None)
+        return Memory(None, constants[key])
     at = temporary(context.out, value.type)
     store(context, at, value)
     return at
