@@ -6,8 +6,9 @@ compiler finds for a miniature layout that holds both classes of PE.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,8 +26,8 @@ from photomask.backends.wafer.lowering.chunk import Chunk
 from photomask.backends.wafer.lowering.mapping import MapGrid, rectangle_of, usable_fabric
 from photomask.backends.wafer.shrinking import shrunk, updated_cells
 from photomask.dialects import tasks
-from photomask.dialects.decomp import decomposition_of
-from photomask.dialects.program import entry_function, location_of
+from photomask.dialects.decomp import Decomposition, decomposition_of
+from photomask.dialects.program import Box, entry_function, location_of
 from photomask.errors import PhotomaskError
 from photomask.files import write_folder
 from photomask.passes.exchanges import PruneExchanges
@@ -87,21 +88,26 @@ class Lowering:
 
 def fit(checked: ModuleOp, options: TargetOptions) -> Lowering:
     """Give up first the sharing of halos, which keeps them in memory, and then whole runs."""
-    for prune in (True, False):
-        if (whole := Lowering(checked, options, None, prune)).fits:
-            return whole
-    chunked = partial(Lowering, checked, options)
-    if not (tightest := chunked(_SHORTEST_CHUNK)).fits:
-        raise _refusal(checked, options, tightest)
-    run = tightest.decomposition.tile[tightest.decomposition.order[-1]]
-    longest, roomiest = _largest(chunked, _SHORTEST_CHUNK, run) or (_SHORTEST_CHUNK, tightest)
-    # As few chunks as that, but of even length.
-    even = chunked(-(-run // -(-run // longest)))
-    return even if even.fits else roomiest
+    if (fastest := Lowering(checked, options, None, prune=True)).fits:
+        return fastest
+    chunked = cache(partial(Lowering, checked, options))
+    if not chunked(_SHORTEST_CHUNK).fits:
+        raise _refusal(checked, options, chunked(_SHORTEST_CHUNK))
+    run = updated_cells(checked).shape[fastest.decomposition.order[-1]]
+
+    def evenly(most: int) -> Lowering:
+        """As few chunks as `most` allows, but of even length."""
+        return chunked(max(_SHORTEST_CHUNK, ceil(run / ceil(run / most))))
+
+    if chunked(None).buffers != fastest.buffers and chunked(None).fits:
+        return chunked(None)
+    largest = _largest(evenly, _SHORTEST_CHUNK, max(run, _SHORTEST_CHUNK) + 1)
+    assert largest is not None
+    return largest[1]
 
 
 def _largest(lower: Callable[[int], Lowering], low: int, high: int) -> tuple[int, Lowering] | None:
-    """The largest n from `low` on for which `lower(n)` fits. `lower(high)` does not."""
+    """The largest n in range(low, high) for which `lower(n)` fits, and that lowering."""
     if not (smallest := lower(low)).fits:
         return None
     limit, overhead = smallest.machine.memory_bytes, smallest.sram_bytes - smallest.buffer_bytes
@@ -131,13 +137,14 @@ def _refusal(checked: ModuleOp, options: TargetOptions, tightest: Lowering) -> P
     )
     fabric = usable_fabric(machine, options.fabric)
     across = decomposition.domain.along(decomposition.axes).shape
-    crowded = [a for a, n, pes in zip(decomposition.axes, across, fabric, strict=False) if n > pes]
-    if crowded:
+    spans = zip(decomposition.axes, across, fabric, strict=False)
+    excess = {axis: cells - pes for axis, cells, pes in spans if cells > pes}
+    if excess:
         cause = (
             f"{_times(across)} cells with their halo do not fit a fabric of {_times(fabric)} PEs:"
             f" with {_times(decomposition.tile)} cells on each, {cause}"
         )
-    sizes = [_times(shape) for shape in _sizes_that_fit(checked, options, tightest, crowded)]
+    sizes = [_times(box.shape) for box in _sizes_that_fit(checked, options, decomposition, excess)]
     now = _times(updated_cells(checked).shape)
     remedy = (
         f"the program updates {now} cells; {' or '.join(sizes)} would fit"
@@ -148,23 +155,25 @@ def _refusal(checked: ModuleOp, options: TargetOptions, tightest: Lowering) -> P
 
 
 def _sizes_that_fit(
-    checked: ModuleOp, options: TargetOptions, tightest: Lowering, crowded: list[int]
-) -> Iterator[tuple[int, ...]]:
-    """Shorten the axes that overflow the fabric, or the columns; failing both, every axis."""
-    decomposition, extents = tightest.decomposition, updated_cells(checked).shape
-    columns = list(decomposition.order[len(decomposition.axes) :])
-    found = False
-    for axes in (crowded, columns, list(decomposition.order)):
-        if not axes or (found and len(axes) == len(extents)):
-            continue
-        whole = max(extents[axis] for axis in axes)
+    checked: ModuleOp, options: TargetOptions, decomposition: Decomposition, excess: dict[int, int]
+) -> list[Box]:
+    """With shorter columns: on the same grid, or one cut to the fabric. Else smaller all round."""
+    clipped = checked
+    for axis, cells in excess.items():
+        extent = updated_cells(checked).shape[axis]
+        clipped = shrunk(clipped, [axis], max(extent - cells, 1), extent)
+    columns = decomposition.order[len(decomposition.axes) :]
+    grids = dict.fromkeys([clipped, checked] if columns else [])
+    sizes = [size for grid in grids for size in _shrink_to_fit(grid, options, columns)]
+    return sizes or _shrink_to_fit(checked, options, decomposition.order)
 
-        def scaled(n: int, axes: list[int] = axes, whole: int = whole) -> ModuleOp:
-            return shrunk(checked, axes, n, whole)
 
-        if largest := _largest(lambda n: Lowering(scaled(n), options, _SHORTEST_CHUNK), 1, whole):
-            found = True
-            yield updated_cells(scaled(largest[0])).shape
+def _shrink_to_fit(checked: ModuleOp, options: TargetOptions, axes: Sequence[int]) -> list[Box]:
+    """The cells that the program updates, once it is scaled down along `axes` until it fits."""
+    whole = max(updated_cells(checked).along(axes).shape)
+    scaled = partial(shrunk, checked, axes, denominator=whole)
+    largest = _largest(lambda n: Lowering(scaled(n), options, _SHORTEST_CHUNK), 1, whole + 1)
+    return [updated_cells(scaled(largest[0]))] if largest else []
 
 
 def _usage(lowering: Lowering) -> list[str]:

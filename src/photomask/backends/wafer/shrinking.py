@@ -22,18 +22,21 @@ def shrunk(module: ModuleOp, axes: Sequence[int], numerator: int, denominator: i
     """A copy of a checked module, scaled down along `axes`.
 
     The bounds that occur on an axis divide it into stretches. Short ones are halos, and keep
-    their length; the others are scaled. Only temps and stores change, as no pass reads the rest.
+    their length; the others give up the cells. Only temps and stores change, as no pass depends
+    on the bounds of a field.
     """
     module = module.clone()
     accesses = [op for op in module.walk() if isinstance(op, stencil.AccessOp)]
-    boxes = list(_boxes(module))
+    boxes, updated = list(_boxes(module)), updated_cells(module)
     moves = {}
     for axis in axes:
         reach = max((abs(tuple(access.offset)[axis]) for access in accesses), default=0)
         marks = sorted({end[axis] for box in boxes for end in box})
+        stretches = [high - low for low, high in pairwise(marks)]
+        extent, long = updated.shape[axis], sum(n for n in stretches if n > 2 * reach)
+        removed = extent - extent * numerator // denominator
         stretches = [
-            length if length <= 2 * reach else max(1, length * numerator // denominator)
-            for length in (high - low for low, high in pairwise(marks))
+            n if n <= 2 * reach else max(1, n * (long - removed) // long) for n in stretches
         ]
         moves[axis] = dict(zip(marks, accumulate(stretches, initial=marks[0]), strict=True))
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from photomask.errors import PhotomaskError
+from photomask.isa.image import TEARDOWN_TASK
 from photomask.machine import Machine
 
 
@@ -21,13 +22,14 @@ class Resources:
         reserve = machine.memcpy
         self._taken = {
             "colour": set(reserve.colors),
-            "task id": set(reserve.local_task_ids),
+            # The SDK's examples also leave alone the ids of memcpy's colours, on both wafers.
+            "task id": {*reserve.local_task_ids, *reserve.colors, TEARDOWN_TASK},
             "input queue": set(reserve.input_queues),
             "output queue": set(reserve.output_queues),
         }
         if not machine.queues_carry_colors:
             # A colour is also the id of its data task.
-            self._taken["task id"] = self._taken["colour"] = self._taken["task id"] | reserve.colors
+            self._taken["colour"] = self._taken["task id"]
         busy = reserve.microthreads | reserve.input_queues | reserve.output_queues
         self._microthreads: dict[Hashable, set[int]] = defaultdict(lambda: set(busy))
 

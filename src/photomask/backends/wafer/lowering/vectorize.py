@@ -79,9 +79,11 @@ def _signed(terms: _Sum, sign: int) -> _Sum:
     return [term._replace(sign=term.sign * sign) for term in terms]
 
 
-def _is_f32(number: float) -> bool:
-    with np.errstate(over="ignore"):
-        return float(np.float32(number)) == number
+def _is_exact(weight: float) -> bool:
+    """Whether it is an f32, and not one so small that a PE takes it for zero."""
+    limits = np.finfo(np.float32)
+    in_range = float(limits.tiny) <= abs(weight) <= float(limits.max)
+    return in_range and float(np.float32(weight)) == weight
 
 
 class _Vectorizer:
@@ -185,7 +187,7 @@ class _Vectorizer:
         if abs(number) == 1:
             return _signed(terms, int(number))
         weight = terms[0].weight
-        if len(terms) == 1 and isinstance(weight, float) and _is_f32(weight * number):
+        if len(terms) == 1 and isinstance(weight, float) and _is_exact(weight * number):
             return [self.scaled(terms[0], weight * number)]
         return [self.scaled(self.plain(left), number)]
 
