@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.sdk import ARCHES, get, put, start, start_built
+from support.sdk import ARCHES, get, put, start, start_built, write_program
 
 from photomask.sdk.cslc import compile_command
 from photomask.sdk.tensors import MemcpyDataType
@@ -101,19 +101,23 @@ comptime { @bind_local_task(done, done_id); }
 """
 
 
-@pytest.mark.parametrize("arch", ARCHES)
-@pytest.mark.parametrize("size", [(3, 4), (4, 1), (1, 2)])
-@pytest.mark.parametrize("last", ["signal", "count"])
-def test_the_tally_waits_for_every_signal_and_every_count(tmp_path, arch, size, last):
-    width, height = size
-    total = 3 * width * height + (last == "count")
+def tally_layout(width, height, total):
     prelude = f"""const tally = @import_module("<kernels/tally/layout>", .{{
       .kernel_width = {width}, .kernel_height = {height}, .phase2_tally = {total},
       .colors = [3]color{{ @get_color(1), @get_color(2), @get_color(3) }},
       .output_color = @get_color(0) }});"""
     exports = {"order": "[*]u32", "result": "[*]u32", "main": "fn() void"}
     params = ".tally_params = tally.get_params(x, y)"
-    runtime = start(tmp_path, TALLY, exports, arch, 5, size=size, prelude=prelude, params=params)
+    return {"exports": exports, "size": (width, height), "prelude": prelude, "params": params}
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+@pytest.mark.parametrize("size", [(3, 4), (4, 1), (1, 2)])
+@pytest.mark.parametrize("last", ["signal", "count"])
+def test_the_tally_waits_for_every_signal_and_every_count(tmp_path, arch, size, last):
+    width, height = size
+    total = 3 * width * height + (last == "count")
+    runtime = start(tmp_path, TALLY, arch=arch, shuffle=5, **tally_layout(width, height, total))
 
     def corner_after(orders):
         put(runtime, "order", orders)
@@ -126,6 +130,16 @@ def test_the_tally_waits_for_every_signal_and_every_count(tmp_path, arch, size, 
     orders[:] = 0
     orders[-1, 0, int(last == "signal")] = 1
     assert corner_after(orders) == [1, total]
+
+
+def test_the_tally_takes_merged_parameters_as_in_old_sources(tmp_path):
+    old = TALLY.replace(".{\n  .tally_params = tally_params,", "@concat_structs(tally_params, .{")
+    flags = write_program(tmp_path, old.replace("\n});", "\n}));"), **tally_layout(2, 1, 4))
+    compile_command(flags, tmp_path)
+    runtime = start_built("out")
+    put(runtime, "order", np.full((1, 2, 2), 2, np.uint32))
+    runtime.launch("main")
+    assert get(runtime, "result", (1, 2, 2))[0, -1].tolist() == [1, 4]
 
 
 FFT_LAYOUT = """

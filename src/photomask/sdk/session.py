@@ -14,7 +14,7 @@ from photomask.sdk import symbols
 from photomask.sdk.build import show_warnings
 from photomask.sdk.settings import SPIN_LIMIT_VARIABLE, Settings, environment_number
 from photomask.sdk.sim_log import SimLog
-from photomask.simulator import Command, Simulator
+from photomask.simulator import DEFAULT_SPIN_LIMIT, Command, Simulator
 
 # A script that asks this often about a stalled fabric, and sends it nothing, would ask for ever.
 _FRUITLESS_POLLS = 100
@@ -32,7 +32,7 @@ class Session:
     def __init__(self, image: FabricImage, settings: Settings) -> None:
         limit = environment_number(SPIN_LIMIT_VARIABLE)
         self.simulator = Simulator(
-            image, shuffle=settings.shuffle, **({"spin_limit": limit} if limit else {})
+            image, settings.shuffle, DEFAULT_SPIN_LIMIT if limit is None else limit
         )
         self._settings = settings
         self._log = SimLog(Path("sim.log").absolute(), always=settings.standalone)
