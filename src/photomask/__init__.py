@@ -8,23 +8,11 @@ from typing import TYPE_CHECKING
 from photomask.errors import PhotomaskError
 
 if TYPE_CHECKING:
-    from photomask.dsl import (
-        Field,
-        Grid,
-        Report,
-        cos,
-        derivative,
-        exp,
-        laplace,
-        log,
-        maximum,
-        minimum,
-        sin,
-        sqrt,
-        stencil,
-        tanh,
-        where,
-    )
+    from photomask.driver.report import Report
+    from photomask.dsl.differences import derivative, laplace
+    from photomask.dsl.functions import cos, exp, log, maximum, minimum, sin, sqrt, tanh, where
+    from photomask.dsl.grid import Field, Grid
+    from photomask.dsl.stencils import stencil
 
 __all__ = [
     "Field",
@@ -44,13 +32,16 @@ __all__ = [
     "tanh",
     "where",
 ]
+_HOMES = ("driver.report", "dsl.grid", "dsl.functions", "dsl.differences", "dsl.stencils")
 
 
 def __getattr__(name: str) -> object:
     # The stencil compiler takes half a second to import, which the CSL tools should not pay.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("photomask.dsl"), name)
+    modules = (import_module(f"{__name__}.{home}") for home in _HOMES)
+    globals()[name] = next(getattr(module, name) for module in modules if hasattr(module, name))
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

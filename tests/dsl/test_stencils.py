@@ -152,9 +152,10 @@ def test_an_integer_argument_may_shape_the_stencil(compilations):
         lambda m, u, v: np.float32(2) * u - np.sqrt(v) + (np.float64(1) < u) * np.maximum(u, v),
     ],
 )
-def test_arithmetic(formula):
+@pytest.mark.parametrize("target", ["ref", "wse3"])
+def test_arithmetic(formula, target):
     u, v = fields(2)
-    pm.stencil(lambda u, v: setattr(u, "next", formula(pm, u, v))).run(u, v, target="ref")
+    pm.stencil(lambda u, v: setattr(u, "next", formula(pm, u, v))).run(u, v, target=target)
 
     assert_close(u.data, formula(np, noise(0).astype(float), noise(1).astype(float)))
 

@@ -76,7 +76,8 @@ class Grid:
             refuse(f"some of these values are too large for {self.dtype}", "rescale the problem")
         if given.ndim and not self._dtype_chosen and not np.array_equal(taken, given, True):
             warnings.warn(
-                f"{given.dtype} values are rounded to {self.dtype}; give the Grid a dtype",
+                f"{given.dtype} values are rounded to float32; "
+                "to accept that without a warning, write Grid(..., dtype=numpy.float32)",
                 stacklevel=3,
             )
         return taken
