@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from support.sdk import ARCHES, get, put, start, start_built, write_program
 
+from photomask.isa.image import Direction
 from photomask.sdk.cslc import compile_command
 from photomask.sdk.tensors import MemcpyDataType
 from photomask.sdk.utils import memcpy_view
+from photomask.simulator import Simulator
 
 COUNT = 11  # More than any queue holds.
 BROADCAST, SCATTER, GATHER, REDUCE = range(4)
@@ -140,6 +142,18 @@ def test_the_tally_takes_merged_parameters_as_in_old_sources(tmp_path):
     put(runtime, "order", np.full((1, 2, 2), 2, np.uint32))
     runtime.launch("main")
     assert get(runtime, "result", (1, 2, 2))[0, -1].tolist() == [1, 4]
+
+
+def test_without_a_callback_the_tally_sends_its_total_north(tmp_path):
+    pe = TALLY.replace(".callback = done_id,", "").replace("@zeros([2]u32)", "[2]u32{ 5, 1 }")
+    simulator = Simulator(
+        compile_command(write_program(tmp_path, pe, **tally_layout(3, 2, 30)), tmp_path)
+    )
+    corner, total = (2, 0, Direction.NORTH, 0), np.zeros(1, np.uint32)
+    simulator.open_drain(*corner)
+    simulator.launch("main")
+    simulator.wait(simulator.drain(*corner, total))
+    assert total[0] == 30
 
 
 FFT_LAYOUT = """

@@ -1,5 +1,6 @@
 """The small `<...>` libraries, run on a PE and held to NumPy or to the reference's figures."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -151,20 +152,44 @@ def test_complex_arithmetic(tmp_path):
     assert complex(*parts) == (a + b) * (a - b)
 
 
+DSD_OPS = [
+    # Function, result type, source type, operands after the destination, and meaning.
+    *(("mov", t, None, "a", lambda a, b: a) for t in ("f16", "f32", "i16", "u16", "i32", "u32")),
+    *(("convert", t, s, "a", lambda a, b: a) for t, s in product(("f16", "f32", "i16"), repeat=2)),
+    *(("add", t, t, "a, b", np.add) for t in ("f16", "f32", "i16", "u16")),
+    ("add", "f32", "f16", "a_f32, b", np.add),
+    *(("sub", t, None, "a, b", np.subtract) for t in ("f16", "f32", "i16")),
+    ("fmac", "f32", "f16", "a_f32, b, two", lambda a, b: a + 2 * b),
+    *(
+        row
+        for t in ("f16", "f32")
+        for row in (
+            ("mul", t, None, "a, b", np.multiply),
+            ("max", t, None, "a, b", np.maximum),
+            ("fmac", t, t, "a, b, two", lambda a, b: a + 2 * b),
+            ("neg", t, None, "a", lambda a, b: -a),
+            ("abs", t, None, "minus", lambda a, b: 2),
+        )
+    ),
+]
+
+
 def test_dsd_ops_choose_by_type(tmp_path):
-    declarations = f"""{imports("dsd_ops")}
-    var n = [2]i16{{ 3, -4 }}; var h: [2]f16; var s: [2]f32;
-    const dn = @get_dsd(mem1d_dsd, .{{ .base_address = &n, .extent = 2 }});
-    const dh = @get_dsd(mem1d_dsd, .{{ .base_address = &h, .extent = 2 }});
-    const ds = @get_dsd(mem1d_dsd, .{{ .base_address = &s, .extent = 2 }});"""
-    before = """
-    dsd_ops.add(i16, i16, dn, dn, dn, .{});
-    dsd_ops.convert(f16, i16, dh, dn, .{});
-    dsd_ops.neg(f16, dh, dh, .{});
-    dsd_ops.convert(f32, f16, ds, dh, .{});
-    dsd_ops.fmac(f32, f32, ds, ds, ds, @as(f32, 2.0), .{});
-    dsd_ops.max(f32, ds, ds, @as(f32, -10.0), .{});"""
-    assert values(tmp_path, declarations, ["s[0]", "s[1]"], "f32", before) == [-10, 24]
+    declarations = imports("dsd_ops")
+    for t in ("f16", "f32", "i16", "u16", "i32", "u32"):
+        for name, value in (("a", 3), ("b", 5), ("out", 0)):
+            declarations += f"""var {name}_{t}_data = [1]{t}{{ @as({t}, {value}) }};
+            const {name}_{t} = @get_dsd(mem1d_dsd, .{{
+              .base_address = &{name}_{t}_data, .extent = 1 }});"""
+    for t in ("f16", "f32"):
+        declarations += f"const two_{t}: {t} = 2.0; const minus_{t}: {t} = -2.0;"
+    for row, (name, result, source, operands, _) in enumerate(DSD_OPS):
+        typed = [o if "_" in o else f"{o}_{source or result}" for o in operands.split(", ")]
+        arguments = ", ".join(filter(None, [result, source, f"out_{result}", *typed]))
+        declarations += f"""fn row{row}() {result} {{
+          dsd_ops.{name}({arguments}, .{{}}); return out_{result}_data[0]; }}"""
+    actual = values(tmp_path, declarations, [f"row{row}()" for row in range(len(DSD_OPS))], "f32")
+    assert actual == [meaning(3, 5) for *_, meaning in DSD_OPS]
 
 
 def test_malloc_hands_out_disjoint_memory(tmp_path):

@@ -232,6 +232,7 @@ def test_on_tick_can_watch_and_stop_a_running_program(tmp_path):
     runtime.run()
     with pytest.raises(Enough) as stopped:
         runtime.launch("spin")
+    runtime.stop()  # Returns, though the PE would spin on.
     turns, marker = stopped.value.args[0]
     assert turns > 0
     assert marker == 7

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from photomask.machine.floats import FORMATS
 from photomask.errors import PhotomaskError
 from photomask.isa.image import ExportedFunction
+from photomask.machine.floats import FORMATS
 
 
 def encode_arguments(

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from photomask.machine.floats import FORMATS
 from photomask.errors import PhotomaskError
 from photomask.files import replacing
 from photomask.isa.image import Program
+from photomask.machine.floats import FORMATS
 from photomask.progress import warn
 from photomask.sdk import symbols
 from photomask.sdk.build import CORE_FILE, load_build

@@ -39,6 +39,7 @@ class Session:
         self._deliveries: deque[tuple[Command, Callable[[], None]]] = deque()
         self._warnings_shown = 0
         self._polls = 0
+        self._cut_short = False
 
     def submit(
         self, command: Command, nonblock: bool, deliver: Callable[[], None] | None = None
@@ -65,6 +66,9 @@ class Session:
         return command.done
 
     def settle(self) -> None:
+        # Scripts call stop() in `finally`, which must not resume what an error or Ctrl-C ended.
+        if self._cut_short:
+            return
         with self._running() as tick:
             self.simulator.settle(tick)
 
@@ -79,9 +83,11 @@ class Session:
             if self._settings.on_tick:
                 self._settings.on_tick(self._peek)
 
+        self._cut_short = True
         try:
             with Progress("simulating") if self._settings.standalone else nullcontext():
                 yield tick
+            self._cut_short = False
         finally:
             # Also after a fault: what the PEs printed is the first clue to it.
             self._log.add(self.simulator.take_log())
