@@ -38,6 +38,10 @@ def kernels(folder, program, *options):
     return report["kernels"]
 
 
+def test_version():
+    assert photomask("--version").stdout.startswith("photomask ")
+
+
 def test_help_imports_neither_xdsl_nor_numpy():
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], "run", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

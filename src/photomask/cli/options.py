@@ -46,9 +46,10 @@ def parse(argv: Sequence[str]) -> Namespace:
 
 class _Version(Action):
     def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
+        from importlib.metadata import distributions
 
-        print(f"photomask {version('photomask')}")
+        versions = (found.version for found in distributions(name="photomask"))
+        print("photomask", next(versions, "(from source, not installed)"))
         parser.exit()
 
 
