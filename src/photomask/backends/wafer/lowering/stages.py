@@ -101,6 +101,7 @@ class _Splitter:
         is_chunked = loop.lb.type == builtin.i16 and not loop.iter_args
         kind = "step" if is_time else "chunk" if is_chunked else "pass"
         head, body, after = map(self.stage, (f"{kind}_loop", f"begin_{kind}", f"after_{kind}_loop"))
+        counter.name_hint = counter.name_hint or kind
         variables = [self.variable(argument) for argument in block.args]
         self.globals.update(zip(loop.res, variables[1:], strict=True))
         if constant_of(loop.step) is None:
