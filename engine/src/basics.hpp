@@ -92,7 +92,7 @@ class Random {
 
 // Joins strings and integers into a message.
 template <class... Parts>
-std::string text(const Parts&... parts) {
+[[gnu::cold, gnu::noinline]] std::string text(const Parts&... parts) {
   std::string joined;
   auto append = [&](const auto& part) {
     if constexpr (std::is_integral_v<std::decay_t<decltype(part)>>) {

@@ -177,7 +177,7 @@ nb::tuple describe_router(Wafer& wafer, int x, int y, unsigned color) {
           "there is no such router");
   const Router unused;
   const Router& router =
-      wafer.routers[color].empty() ? unused : wafer.router((y + 1) * wafer.pitch + x + 1, color);
+      !wafer.uses(color) ? unused : wafer.router((y + 1) * wafer.pitch + x + 1, color);
   nb::list links;
   for (const Buffer* link : router.links) links.append(describe_buffer(link));
   return nb::make_tuple(router.route.rx, router.route.tx, router.switches.position, router.teardown,
@@ -189,7 +189,8 @@ nb::tuple describe_router(Wafer& wafer, int x, int y, unsigned color) {
 nb::list occupied_routers(const Wafer& wafer, size_t limit) {
   nb::list found;
   for (unsigned color = 0; color < kColors; ++color) {
-    for (u32 index = 0; index < wafer.routers[color].size() && found.size() < limit; ++index) {
+    if (!wafer.uses(color)) continue;
+    for (u32 index = 0; index < wafer.pes.size() && found.size() < limit; ++index) {
       const Router& router = wafer.routers[color][index];
       if (!router.inbox && router.links == decltype(router.links){}) continue;
       const auto [x, y] = wafer.coordinates(index);

@@ -1,15 +1,11 @@
 #include "burst.hpp"
 
+#include <span>
+
 #include "operation.hpp"
 #include "transport.hpp"
 
 namespace photomask {
-namespace {
-
-// Beyond this many stages a burst stops in the routers, and goes on from there.
-constexpr size_t kMaxHops = 1 << 14;
-
-}  // namespace
 
 void push(Wafer& wafer, Buffer*& buffer, Wavelet wavelet, u64 clock) {
   if (!buffer) {
@@ -39,10 +35,9 @@ void announce(Wafer& wafer, Pe& pe, unsigned color) {
   }
 }
 
-Burst::Burst(Wafer& wafer) : wafer_(wafer), plan_(wafer.plan) {
+Burst::Burst(Wafer& wafer) : wafer_(wafer), plan_(wafer.plan.get()) {
   // Zero is what a router holds before any plan has met it.
   if (!++wafer.plan_number) ++wafer.plan_number;
-  plan_.clear();
   add(Hop::Source, 0, 0, 0, 0);
   plan_[0].passes = kUnlimited;
 }
@@ -76,7 +71,7 @@ void Burst::expand_link(u32 index) {
   hop.spare = wafer_.machine.router_depth - held(router.links[hop.port]);
   // A router with several inputs is never passed through, which keeps the plan a tree.
   if (router.links[hop.port] || router.route.rx != bit(hop.port) || !router.route.tx ||
-      router.teardown || plan_.size() > kMaxHops) {
+      router.teardown || size_ > kMaxHops / 8) {
     return;
   }
   if (router.filter != kNone &&
@@ -134,15 +129,15 @@ void Burst::expand(u32 index) {
   }
 }
 
-u32 Burst::measure() {
-  for (u32 index = 1; index < plan_.size(); ++index) expand(index);
-  for (u32 index = plan_.size() - 1; index > 0; --index) {
+[[gnu::flatten]] u32 Burst::measure() {
+  for (u32 index = 1; index < size_; ++index) expand(index);
+  for (u32 index = size_ - 1; index > 0; --index) {
     const Hop& hop = plan_[index];
     u32& upstream = plan_[hop.parent].passes;
     upstream = std::min({upstream, hop.passes + hop.spare, hop.limit});
     unbuffered_ = std::min({unbuffered_, hop.passes, hop.limit});
   }
-  wafer_.budget -= 4 * plan_.size();
+  wafer_.budget -= 4 * size_;
   return plan_[0].passes;
 }
 
@@ -184,7 +179,7 @@ void Burst::receive(Hop& hop, u32 arriving, u64 clock) {
 void Burst::deliver(const u8* wavelets, u32 count, u64 clock) {
   plan_[0].data = wavelets;
   plan_[0].passes = count;
-  for (size_t index = 1; index < plan_.size(); ++index) {
+  for (size_t index = 1; index < size_; ++index) {
     Hop& hop = plan_[index];
     const u32 arriving = plan_[hop.parent].passes;
     hop.data = plan_[hop.parent].data;
@@ -207,7 +202,7 @@ void Burst::deliver(const u8* wavelets, u32 count, u64 clock) {
 }
 
 void Burst::watch() {
-  for (const Hop& hop : plan_) {
+  for (const Hop& hop : std::span(plan_, size_)) {
     if (hop.type != Hop::Link) continue;
     Router& router = wafer_.router(hop.pe, hop.color);
     router.watched = true;

@@ -41,7 +41,7 @@ class Burst {
 
  private:
   void add(Hop::Type type, u32 parent, u32 pe, unsigned color, unsigned port) {
-    plan_.push_back({type, u8(color), u8(port), pe, parent, 0, 0, kUnlimited, nullptr});
+    plan_[size_++] = {type, u8(color), u8(port), pe, parent, 0, 0, kUnlimited, nullptr};
   }
   void expand(u32 index);
   void expand_link(u32 index);
@@ -50,7 +50,8 @@ class Burst {
   void keep(Buffer*& buffer, const Hop& hop, const u8* wavelets, u32 arriving, u64 clock);
 
   Wafer& wafer_;
-  std::vector<Hop>& plan_;
+  Hop* const plan_;
+  u32 size_ = 0;
   u32 unbuffered_ = kUnlimited;
   size_t storage_used_ = 0;
 };

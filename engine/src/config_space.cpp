@@ -131,8 +131,7 @@ u16 read_status(Wafer& wafer, Pe& pe, unsigned index) {
     case kTeardownHigh: {
       u32 colors = 0;
       for (unsigned color = 0; color < kColors; ++color) {
-        if (!wafer.routers[color].empty() && wafer.router(pe.index, color).teardown)
-          colors |= bit(color);
+        if (wafer.uses(color) && wafer.router(pe.index, color).teardown) colors |= bit(color);
       }
       return colors >> 16 * index;
     }
@@ -231,7 +230,7 @@ void write_config(Wafer& wafer, Pe& pe, u64 address, u16 value, u32 word) {
     case kFilterMaxima:
       filter_register(pe, block, index) = value;
       for (unsigned color = 0; color < kColors; ++color) {
-        if (!wafer.routers[color].empty() && wafer.router(pe.index, color).filter == index) {
+        if (wafer.uses(color) && wafer.router(pe.index, color).filter == index) {
           reroute(wafer, pe, color);
         }
       }

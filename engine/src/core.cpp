@@ -50,7 +50,8 @@ double math_function(const Pe& pe, const Instruction& in, double x) {
   return functions[in.b](x);
 }
 
-u64 float_instruction(const Wafer& wafer, const Pe& pe, const Instruction& in, u64 b, u64 c) {
+[[gnu::noinline]] u64 float_instruction(const Wafer& wafer, const Pe& pe, const Instruction& in,
+                                        u64 b, u64 c) {
   const Floats floats{wafer.machine.half};
   const double x = floats.read(b, in.width), y = floats.read(c, in.width);
   auto result = [&](double value) { return floats.write(value, in.width); };
@@ -81,44 +82,71 @@ u64 float_instruction(const Wafer& wafer, const Pe& pe, const Instruction& in, u
 // Memory for a scalar access, which microthreads must not be using.
 u8* reach(Wafer& wafer, Pe& pe, u64 address, u64 size, bool writes, u32 word) {
   u8* place = memory_at(pe, address, size, word);
-  if (pe.live_threads)
-    touch(wafer, pe, pe.program->variable_at(address), address, size, writes, word);
+  touch(wafer, pe, pe.program->variable_at(address), address, size, writes, word);
   return place;
 }
 
 bool is_register(u64 address) { return address >= kConfigSpace && address <= 0xFFFF; }
 
-u64 load_scalar(Wafer& wafer, Pe& pe, const Instruction& in, u64 address) {
-  if (is_register(address)) [[unlikely]] {
-    u64 value = 0;
-    for (unsigned i = 0; 16 * i < in.width; ++i) {
-      value |= u64{read_config(wafer, pe, address / 2 + i, in.word)} << 16 * i;
-    }
+[[gnu::noinline]] u64 load_any(Wafer& wafer, Pe& pe, const Instruction& in, u64 address) {
+  u64 value = 0;
+  if (!is_register(address)) {
+    std::memcpy(&value, reach(wafer, pe, address, in.width / 8, false, in.word), in.width / 8);
     return value;
   }
-  const u8* from = reach(wafer, pe, address, in.width / 8, false, in.word);
-  if (in.width == 16) return load<u16>(from);
-  if (in.width == 32) return load<u32>(from);
-  return in.width == 8 ? *from : load<u64>(from);
+  for (unsigned i = 0; 16 * i < in.width; ++i) {
+    value |= u64{read_config(wafer, pe, address / 2 + i, in.word)} << 16 * i;
+  }
+  return value;
 }
 
-void store_scalar(Wafer& wafer, Pe& pe, const Instruction& in, u64 address, u64 value) {
-  if (is_register(address)) [[unlikely]] {
-    for (unsigned i = 0; 16 * i < in.width; ++i) {
-      write_config(wafer, pe, address / 2 + i, value >> 16 * i, in.word);
-    }
+[[gnu::noinline]] void store_any(Wafer& wafer, Pe& pe, const Instruction& in, u64 address,
+                                 u64 value) {
+  if (!is_register(address)) {
+    std::memcpy(reach(wafer, pe, address, in.width / 8, true, in.word), &value, in.width / 8);
     return;
   }
-  u8* to = reach(wafer, pe, address, in.width / 8, true, in.word);
-  if (in.width == 16) return store<u16>(to, value);
-  if (in.width == 32) return store<u32>(to, value);
-  return in.width == 8 ? store<u8>(to, value) : store<u64>(to, value);
+  for (unsigned i = 0; 16 * i < in.width; ++i) {
+    write_config(wafer, pe, address / 2 + i, value >> 16 * i, in.word);
+  }
+}
+
+// The usual access is well inside memory, to a variable that no microthread has claimed.
+struct Scalars {
+  Wafer& wafer;
+  Pe& pe;
+  u8* const memory = pe.memory;
+  const u16* const owners = pe.program->owners.data();
+  const u64 end = std::max<size_t>(pe.program->memory.size(), 3) - 3;
+
+  template <class T>
+  [[gnu::always_inline]] u64 read(const Instruction& in, u64 address) const {
+    const bool usual = address < end && !(pe.async_writes & variable_bit(owners[address]));
+    const T value = usual ? load<T>(memory + address) : load_any(wafer, pe, in, address);
+    return in.is_signed ? u64(std::make_signed_t<T>(value)) : value;
+  }
+  template <class T>
+  [[gnu::always_inline]] void write(const Instruction& in, u64 address, u64 value) const {
+    if (address < end && !((pe.async_reads | pe.async_writes) & variable_bit(owners[address]))) {
+      return store<T>(memory + address, value);
+    }
+    store_any(wafer, pe, in, address, value);
+  }
+};
+
+[[noreturn, gnu::cold]] void no_such(const Pe& pe, const Instruction& in, const char* what,
+                                     u64 id) {
+  fault(pe, in.word, text("there is no ", what, " ", i64(id)));
 }
 
 unsigned below(const Pe& pe, const Instruction& in, u64 id, u64 count, const char* what) {
-  if (id >= count) [[unlikely]]
-    fault(pe, in.word, text("there is no ", what, " ", i64(id)));
+  if (id >= count) no_such(pe, in, what, id);
   return id;
+}
+
+Descriptor& fresh_slot(Staging& staging, unsigned slot) {
+  staging.dsrs[slot] = kNone;
+  return staging.slots[slot];
 }
 
 void stage_stored(const Pe& pe, const Instruction& in, Descriptor& slot, u64 address) {
@@ -142,7 +170,8 @@ u16 next_random(u32& state) {
 }
 
 // Instructions that are too rare to deserve a place in the loop.
-void rare_instruction(Wafer& wafer, Pe& pe, const Instruction& in, u64& a, u64 b, u64 c) {
+[[gnu::noinline]] void rare_instruction(Wafer& wafer, Pe& pe, const Instruction& in, u64& a, u64 b,
+                                        u64 c) {
   const Program& program = *pe.program;
   const Machine& machine = wafer.machine;
   Staging& staging = pe.context->staging;
@@ -225,37 +254,37 @@ Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
   u64* const registers = context.registers.data();
   const Instruction* const code = program.code.data();
   const Instruction* next = code + context.pc;
-  // Instructions are counted a straight run at a time.
+  const Scalars scalars{wafer, pe};
+  // Instructions are counted a straight run at a time, and charged when the clock is needed.
   const Instruction* counted = next;
-  auto count = [&] {
-    fuel -= next - counted;
-    pe.clock += next - counted;
-    counted = next;
+  i64 left = fuel;
+  auto jump = [&](u32 target) __attribute__((always_inline)) {
+    left -= next - counted;
+    next = counted = code + target;
+    return left > 0;
   };
-  auto pause = [&](Pause reason) {
-    count();
+  auto charge = [&]() __attribute__((always_inline)) {
+    jump(next - code);
+    pe.clock += fuel - left;
+    fuel = left;
+  };
+  auto pause = [&](Pause reason) __attribute__((always_inline)) {
+    charge();
     context.pc = next - code;
     return reason;
-  };
-  auto jump = [&](u32 target) {
-    count();
-    next = counted = code + target;
-    return fuel > 0 && wafer.budget > 0;
   };
 
   while (true) {
     const Instruction& in = *next++;
     registers[0] = 0;
     u64& a = registers[in.a];
-    const u64 b = registers[in.b], c = registers[in.c] + i64{in.literal};
-    auto slot = [&]() -> Descriptor& {
-      staging.dsrs[in.a] = kNone;
-      return staging.slots[in.a];
-    };
+    const u64& b = registers[in.b];
+    const u64 c = registers[in.c] + i64{in.literal};
     Opcode opcode = in.opcode;
   dispatch:
     switch (opcode) {
         // clang-format off
+      case Opcode::Move64: a = c; break;
       case Opcode::Move: a = wrap(c, in); break;
       case Opcode::Add: a = wrap(b + c, in); break;
       case Opcode::Sub: a = wrap(b - c, in); break;
@@ -278,8 +307,13 @@ Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
       case Opcode::FGe: case Opcode::FMath: case Opcode::Widen: case Opcode::Narrow:
       case Opcode::ToFloat: case Opcode::ToInt:
         a = float_instruction(wafer, pe, in, b, c); break;
-      case Opcode::Load: a = wrap(load_scalar(wafer, pe, in, b + c), in); break;
-      case Opcode::Store: store_scalar(wafer, pe, in, b + c, a); break;
+      case Opcode::Load: a = load_any(wafer, pe, in, b + c); break;
+      case Opcode::Load8: a = scalars.read<u8>(in, b + c); break;
+      case Opcode::Load16: a = scalars.read<u16>(in, b + c); break;
+      case Opcode::Load32: a = scalars.read<u32>(in, b + c); break;
+      case Opcode::Store: store_any(wafer, pe, in, b + c, a); break;
+      case Opcode::Store16: scalars.write<u16>(in, b + c, a); break;
+      case Opcode::Store32: scalars.write<u32>(in, b + c, a); break;
       case Opcode::Activate: pe.activated |= bit(below(pe, in, c, kTasks, "task id")); break;
       case Opcode::Block: pe.blocked |= bit(below(pe, in, c, kTasks, "task id")); break;
       case Opcode::Unblock: pe.blocked &= ~bit(below(pe, in, c, kTasks, "task id")); break;
@@ -323,10 +357,11 @@ Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
         break;
 
       case Opcode::OperandConstant:
-        slot() = program.descriptors[below(pe, in, c, program.descriptors.size(), "descriptor")];
+        fresh_slot(staging, in.a) =
+            program.descriptors[below(pe, in, c, program.descriptors.size(), "descriptor")];
         break;
       case Opcode::OperandStored:
-        stage_stored(pe, in, slot(), b + c);
+        stage_stored(pe, in, fresh_slot(staging, in.a), b + c);
         break;
       case Opcode::OperandDsr:
         staging.dsrs[in.a] = dsr_id(wafer, pe, in, c);
@@ -334,7 +369,7 @@ Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
         break;
       case Opcode::OperandScalar:
       case Opcode::OperandPointer:
-        slot().words[field::kKind] =
+        fresh_slot(staging, in.a).words[field::kKind] =
             u16(opcode == Opcode::OperandScalar ? Kind::Scalar : Kind::Pointer);
         staging.slots[in.a].scalar = c;
         break;
@@ -347,13 +382,14 @@ Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
       case Opcode::Vector:
       case Opcode::Take:
       case Opcode::Put: {
-        count();
+        charge();
         const auto& types = wafer.vector_operations;
         const Outcome outcome =
             opcode == Opcode::Vector
                 ? start_operation(wafer, pe, types[below(pe, in, c, types.size(), "operation")], in)
                 : access_element(wafer, pe, in, c);
-        if (outcome == Outcome::Done) break;
+        if (outcome == Outcome::Done && wafer.budget > 0) break;
+        if (outcome == Outcome::Done) return pause(Pause::OutOfFuel);
         if (outcome == Outcome::Retry) {
           counted = --next;
           context.past_breakpoint = in.opcode == Opcode::Breakpoint;
@@ -369,7 +405,7 @@ Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
         --next;
         return pause(Pause::Breakpoint);
       default:
-        count();
+        charge();
         rare_instruction(wafer, pe, in, a, b, c);
     }
   }

@@ -3,7 +3,8 @@
 namespace photomask {
 namespace {
 
-[[noreturn]] void left_variable(const Pe& pe, const Operand& operand, i64 address, u32 word) {
+[[noreturn, gnu::cold, gnu::noinline]] void left_variable(const Pe& pe, const Operand& operand,
+                                                          i64 address, u32 word) {
   const Variable& variable = pe.program->variables[operand.variable];
   fault(pe, word,
         text("a DSD leaves ", variable.name, ": it reaches element ",
@@ -46,6 +47,13 @@ void open_output(Wafer& wafer, Pe& pe, Operand& operand, u16 color, u16 queue, u
 }
 
 }  // namespace
+
+void left_memory(const Pe& pe, u64 address, u64 size, u32 word) {
+  fault(pe, word,
+        text("this access of ", size, " bytes at address ", i64(address),
+             " is outside the program's ", pe.program->memory.size(), " bytes of data"),
+        "check the index or the pointer");
+}
 
 u32 length_of(Pe& pe, const Descriptor& descriptor, bool is_destination) {
   const auto& words = descriptor.words;
@@ -140,11 +148,15 @@ Span next_run(const Pe& pe, Operand& operand, u32 count, u32 word) {
   if (std::max(first, last) + operand.size > variable.end) {
     left_variable(pe, operand, std::max(first, last), word);
   }
-  skip(operand, count);
+  if (operand.kind == Kind::Memory) {
+    operand.address = last + operand.stride;
+  } else {
+    skip(operand, count);
+  }
   return {pe.memory + first, operand.stride};
 }
 
-void skip(Operand& operand, u32 count) {
+[[gnu::noinline]] void skip(Operand& operand, u32 count) {
   // Unsigned, so that a wild descriptor wraps round and is caught when it is next used.
   auto move = [&](u32 elements, i32 bytes) {
     operand.address = i32(operand.address + elements * bytes);

@@ -27,15 +27,12 @@ Span next_run(const Pe& pe, Operand& operand, u32 count, u32 word);
 // Moves on by `count` elements without touching them.
 void skip(Operand& operand, u32 count);
 
+[[noreturn, gnu::cold]] void left_memory(const Pe& pe, u64 address, u64 size, u32 word);
+
 // Bytes of a PE's memory for a scalar access, or a fault.
 inline u8* memory_at(const Pe& pe, u64 address, u64 size, u32 word) {
   const u64 available = pe.program->memory.size();
-  if (address > available || size > available - address) [[unlikely]] {
-    fault(pe, word,
-          text("this access of ", size, " bytes at address ", i64(address),
-               " is outside the program's ", available, " bytes of data"),
-          "check the index or the pointer");
-  }
+  if (address > available || size > available - address) left_memory(pe, address, size, word);
   return pe.memory + address;
 }
 

@@ -265,6 +265,9 @@ void save_addresses(Pe& pe, const Operation& operation) {
 
 // --- Computing
 
+// Against the run's budget, in instructions.
+constexpr i64 cost_of(u32 elements) { return 8 + elements / 8; }
+
 // `spans` already holds every operand that is not in memory.
 void run_kernel(Wafer& wafer, Pe& pe, Operation& operation, u32 count, std::array<Span, 4>& spans) {
   const VectorOperation& type = *operation.type;
@@ -286,7 +289,7 @@ void run_kernel(Wafer& wafer, Pe& pe, Operation& operation, u32 count, std::arra
       }
     }
     type.kernel(spans.data(), run, {wafer.machine.half, pe.carry});
-    wafer.budget -= 8 + run / 8;
+    wafer.budget -= cost_of(run);
     count -= run;
     if (operation.remaining != kUnlimited) operation.remaining -= run;
     if (zeroed && in_memory(operation.operands[zeroed]) &&
@@ -341,6 +344,39 @@ u32 fifo_capacity(Pe& pe, const Operation& operation, unsigned slot) {
   return (slot ? used : pe.program->fifos[operand.variable].size - used) / operand.size;
 }
 
+// Most operations have only scalars and one-dimensional memory that is in bounds and unclaimed.
+// This runs those without the bookkeeping that the rest need, and returns false for the rest.
+bool run_usual(Wafer& wafer, Pe& pe, const VectorOperation& type, Staging& staging) {
+  if (staging.options.given || staging.slots[0].kind() != Kind::Memory) return false;
+  const u32 length = staging.slots[0].words[field::kLength];
+  std::array<Span, 4> spans;
+  u64 claimed = pe.async_reads | pe.async_writes;
+  for (unsigned slot = 0; slot < type.operands; ++slot, claimed = pe.async_writes) {
+    Descriptor& descriptor = staging.slots[slot];
+    const auto& words = descriptor.words;
+    if (staging.dsrs[slot] != kNone) return false;
+    if (descriptor.kind() == Kind::Scalar) {
+      spans[slot] = {reinterpret_cast<u8*>(&descriptor.scalar), 0};
+      continue;
+    }
+    if (descriptor.kind() != Kind::Memory || words[field::kLength] != length || !length)
+      return false;
+    const u16 owner = pe.program->variable_at(words[field::kAnchor]);
+    const Variable& variable = pe.program->variables[owner];
+    const i32 stride = i16(words[field::kStride]) * type.sizes[slot];
+    const i64 first = words[field::kAddress], last = first + i64{stride} * (length - 1);
+    if (stride < 0 || first < variable.start || last + type.sizes[slot] > variable.end ||
+        claimed & variable_bit(owner)) {
+      return false;
+    }
+    spans[slot] = {pe.memory + first, stride};
+  }
+  type.kernel(spans.data(), length, {wafer.machine.half, pe.carry});
+  wafer.budget -= cost_of(length);
+  pe.clock += length;
+  return true;
+}
+
 i32 wavelet_stride(const Operand& operand) { return operand.flags & flag::kPacked ? 2 : 4; }
 
 }  // namespace
@@ -353,14 +389,18 @@ Dsr& find_dsr(Pe& pe, u8 id) {
   return dsrs.emplace_back(Dsr{id, {}, {}});
 }
 
-Outcome start_operation(Wafer& wafer, Pe& pe, const VectorOperation& type,
-                        const Instruction& instruction) {
+[[gnu::noinline]] Outcome start_operation(Wafer& wafer, Pe& pe, const VectorOperation& type,
+                                          const Instruction& instruction) {
   if (!type.kernel) {
     fault(pe, instruction.word,
           text("@", type.name, " is not simulated, because what it computes is not documented"));
   }
   Context& context = *pe.context;
   Staging& staging = context.staging;
+  if (run_usual(wafer, pe, type, staging)) {
+    context.registers[instruction.a] = 1;
+    return Outcome::Done;
+  }
   Operation& operation = *wafer.operations.acquire();
   operation.type = &type;
   operation.word = instruction.word;
@@ -528,6 +568,9 @@ void finish(Wafer& wafer, Pe& pe, Operation& operation, Completion completion, b
   pe.clock = std::max(pe.clock, operation.clock);
   save_addresses(pe, operation);
   activate_in_turn(wafer, pe, operation, completion);
+  for (const u8 task : {completion.activate, completion.unblock}) {
+    if (task != kNone && operation.fabric_inputs) pe.received |= bit(task);
+  }
   signal(wafer, pe, completion);
   check_flushes(wafer, pe);
   wafer.operations.release(&operation);

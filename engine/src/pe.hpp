@@ -131,7 +131,7 @@ struct Pe {
   u32 index = 0;  // Into the wafer's PEs and each colour's routers.
   u32 tile = 0;
   u64 activated = 0, blocked = 0, urgent = 0;
-  u64 passed_over = 0;  // Tasks that were ready when the last one was chosen.
+  u64 received = 0;  // Tasks that the end of a receive has activated or unblocked.
   u64 clock = 0;
   u64 spin = 0;  // Instructions since it last moved a wavelet or took a command.
   // Variables, modulo 64, that microthreads may still be using.
@@ -139,8 +139,9 @@ struct Pe {
   u32 arrived = 0;  // Colours whose input queue is not empty.
   u16 live_threads = 0;
   u8 blocked_threads = 0;
-  u8 tile_bit = 0, last_task = 0;
-  u8 streak = 0;           // Tasks in a row that went ahead of those passed over.
+  u8 tile_bit = 0;
+  // See choose_task().
+  u8 last_task = kTasks - 1, last_remote_task = kTasks - 1, streak = 0;
   bool commanded = false;  // A launch has reached it, and it has not said `command_done`.
   bool deferred = false;
   bool carry = false;
@@ -169,7 +170,7 @@ struct Report {
   u32 other_word = kNowhere;  // An operation that it collides with.
 };
 
-[[noreturn, gnu::cold]] void fault(const Pe& pe, u32 word, std::string cause,
-                                   std::string remedy = {}, u32 other_word = kNowhere);
+[[noreturn, gnu::cold]] void fault(const Pe& pe, u32 word, std::string_view cause,
+                                   const char* remedy = "", u32 other_word = kNowhere);
 
 }  // namespace photomask

@@ -46,6 +46,16 @@ bool fields_in_range(const Instruction& instruction) {
   }
 }
 
+Opcode specialise(const Instruction& in) {
+  if (in.opcode == Opcode::Move && in.width == 64) return Opcode::Move64;
+  if (in.opcode == Opcode::Load && in.width < 64) {
+    return in.width == 8 ? Opcode::Load8 : in.width == 16 ? Opcode::Load16 : Opcode::Load32;
+  }
+  if (in.opcode == Opcode::Store && in.width == 16) return Opcode::Store16;
+  if (in.opcode == Opcode::Store && in.width == 32) return Opcode::Store32;
+  return in.opcode;
+}
+
 // Fills `code`, and returns the index in it of the instruction that starts at each word.
 std::vector<u32> decode(const std::vector<u32>& words, const Machine& machine,
                         std::vector<Instruction>& code) {
@@ -59,7 +69,7 @@ std::vector<u32> decode(const std::vector<u32>& words, const Machine& machine,
     starts[index] = code.size();
     Instruction& instruction = code.emplace_back();
     instruction.word = index;
-    instruction.opcode = instruction.original = opcodes[word & 255];
+    instruction.opcode = opcodes[word & 255];
     instruction.a = word >> 8 & 31;
     instruction.b = word >> 13 & 31;
     instruction.width = (word >> 23 & 63) + 1;
@@ -71,6 +81,7 @@ std::vector<u32> decode(const std::vector<u32>& words, const Machine& machine,
       instruction.c = word >> 18 & 31;
     }
     require(fields_in_range(instruction), "an instruction is not valid");
+    instruction.opcode = instruction.original = specialise(instruction);
   }
   code.emplace_back();
   return starts;

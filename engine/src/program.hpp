@@ -58,6 +58,13 @@ enum class Opcode : u8 {
   PHOTOMASK_OPCODES(X)
 #undef X
       Breakpoint,
+  // The commonest forms of `move`, `load` and `store`, picked out when a program is decoded.
+  Move64,
+  Load8,
+  Load16,
+  Load32,
+  Store16,
+  Store32,
   Invalid,
 };
 

@@ -7,8 +7,9 @@
 namespace photomask {
 namespace {
 
-// Instructions that a PE runs before others get a turn, and that a tile does.
-constexpr i64 kTurn = 1 << 14, kTileTurn = 1 << 22;
+// Instructions that a PE runs before others get a turn, and that a window does.
+constexpr i64 kTurn = 1 << 12, kWindowTurn = 1 << 23;
+constexpr u32 kWindowSide = 3;
 
 void end_task(Wafer& wafer, Pe& pe) { wafer.contexts.release(std::exchange(pe.context, nullptr)); }
 
@@ -67,19 +68,34 @@ Pe& pe_in_tile(Wafer& wafer, u32 tile, unsigned index) {
                      tile / wafer.tiles_across * kTileSide + index / kTileSide);
 }
 
-// Stays with one tile while it has work, so that its PEs take many steps from the cache.
-void run_tile(Wafer& wafer, u32 tile) {
-  const i64 leave_at = std::max<i64>(wafer.budget - kTileTurn, 0);
+// Gives each ready PE of a tile one turn. Returns whether there was any.
+bool run_tile(Wafer& wafer, u32 tile) {
+  if (!wafer.ready_pes[tile] || wafer.stopped) return false;
   Pe* const corner = &pe_in_tile(wafer, tile, 0);
-  unsigned index = 63;
-  do {
-    index = next_bit(wafer.ready_pes[tile], index + 1);
+  for (u64 ahead = ~u64{0}; wafer.ready_pes[tile] & ahead;) {
+    const unsigned index = std::countr_zero(wafer.ready_pes[tile] & ahead);
+    ahead = ~u64{1} << index;
     run_pe(wafer, corner[index / kTileSide * wafer.pitch + index % kTileSide]);
-    if (wafer.stopped) return;
+    if (wafer.stopped) break;
     drain(wafer);
-    // Each ready PE gets its turn before the tile is left.
-  } while (wafer.ready_pes[tile] &&
-           (wafer.budget > leave_at || wafer.ready_pes[tile] >> index >> 1));
+  }
+  return true;
+}
+
+// Stays with a square of tiles while it has work, so that its PEs take many steps from the cache.
+// Successive squares overlap: PEs on a fixed edge could get only a step ahead of their neighbours.
+void run_window(Wafer& wafer, u32 tile) {
+  const i64 leave_at = std::max<i64>(wafer.budget - kWindowTurn, 0);
+  const u32 across = wafer.tiles_across;
+  const u32 columns = std::min(kWindowSide, across - tile % across);
+  const u32 end = std::min<size_t>(tile + kWindowSide * across, wafer.ready_pes.size());
+  bool busy;
+  do {
+    busy = false;
+    for (u32 row = tile; row < end; row += across) {
+      for (u32 column = 0; column < columns; ++column) busy |= run_tile(wafer, row + column);
+    }
+  } while (busy && wafer.budget > leave_at);
 }
 
 // Returns false if nothing was ready.
@@ -88,7 +104,7 @@ bool step_in_order(Wafer& wafer) {
   const std::optional<u32> tile = next_tile(wafer, wafer.current_tile);
   if (!tile) return !wafer.work.empty();
   wafer.current_tile = (*tile + 1) % wafer.ready_pes.size();
-  run_tile(wafer, *tile);
+  run_window(wafer, *tile);
   return true;
 }
 
@@ -111,7 +127,7 @@ void set_up(Wafer& wafer) {
   const FloatMode mode(wafer.machine.flush_subnormals);
   for (Pe& pe : wafer.pes) {
     if (!pe.program) continue;
-    i64 fuel = wafer.budget = kTileTurn;
+    i64 fuel = wafer.budget = kWindowTurn;
     enter_function(wafer, pe, pe.program->setup);
     if (run_task(wafer, pe, fuel) != Pause::Ended)
       fault(pe, kNowhere, "the set-up code does not end");

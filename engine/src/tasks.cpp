@@ -6,7 +6,7 @@ namespace photomask {
 namespace {
 
 constexpr u64 kTaskSwitchCycles = 8;
-constexpr u8 kLongestStreak = 4;
+constexpr u8 kLongestStreak = 32;
 
 // Ids whose input queue starts with a wavelet for a task. Fills in the colour of each.
 u64 arrivals(Wafer& wafer, const Pe& pe, std::array<u8, kTasks>& colors) {
@@ -67,18 +67,18 @@ u32 function_for_activation(Pe& pe, unsigned id) {
         "bind one with @bind_local_task");
 }
 
-// Any order among equals is legal. Events that are far apart on a wafer often coincide here, so
-// what the last task set off goes first, as it would have there. Now and then they take turns
-// instead, so that a task which activates itself starves no other.
-unsigned choose_task(Wafer& wafer, Pe& pe, u64 ready) {
+// Any order among equals is legal, but programs are written for a fabric that takes time, and here
+// it takes none. So tasks that the PE set off itself go before those set off by other PEs'
+// wavelets, unless they have kept those waiting for long. Within each kind they take turns.
+unsigned choose_task(Wafer& wafer, Pe& pe, u64 ready, u64 arrived) {
   if (ready & pe.urgent) ready &= pe.urgent;
   if (wafer.shuffle) return next_bit(ready, wafer.shuffle->below(kTasks));
-  const u64 fresh = ready & ~pe.passed_over;
-  const bool jumps_queue = fresh && fresh != ready && pe.streak < kLongestStreak;
-  pe.streak = jumps_queue ? pe.streak + 1 : 0;
-  const u64 waiting = ready & pe.passed_over;
-  pe.last_task = next_bit(jumps_queue || !waiting ? fresh : waiting, pe.last_task + 1);
-  pe.passed_over = ready & ~bit(pe.last_task);
+  const u64 remote = ready & (arrived | pe.received), local = ready & ~remote;
+  const bool goes_remote = !local || (remote && pe.streak == kLongestStreak);
+  pe.streak = remote && !goes_remote ? pe.streak + 1 : 0;
+  if (goes_remote) pe.last_remote_task = next_bit(remote, pe.last_remote_task + 1);
+  pe.last_task = goes_remote ? pe.last_remote_task : next_bit(local, pe.last_task + 1);
+  pe.received &= ~bit(pe.last_task);
   return pe.last_task;
 }
 
@@ -114,7 +114,7 @@ bool start_next_task(Wafer& wafer, Pe& pe) {
     const u64 arrived = pe.arrived ? arrivals(wafer, pe, colors) : 0;
     const u64 ready = (pe.activated | arrived) & ~pe.blocked;
     if (!ready) return false;
-    const unsigned id = choose_task(wafer, pe, ready);
+    const unsigned id = choose_task(wafer, pe, ready, arrived);
 
     const Wavelet wavelet = has(arrived, id) ? take_arrival(wafer, pe, colors[id]) : Wavelet{};
     const u32 function = has(arrived, id) ? function_for_wavelet(wafer, pe, id, wavelet)

@@ -416,7 +416,7 @@ void reroute(Wafer& wafer, Pe& pe, unsigned color) {
 }
 
 void check_flushes(Wafer& wafer, Pe& pe) {
-  if (!pe.extras_) return;
+  if (!pe.extras_ || !pe.extras_->flushing) return;
   Extras& extras = *pe.extras_;
   for (unsigned handler : Bits{extras.flushing}) {
     const unsigned queue = (handler - kInputEmptied) % kQueues;

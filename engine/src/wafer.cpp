@@ -1,13 +1,7 @@
 #include "wafer.hpp"
 
-#include <sys/mman.h>
-
 namespace photomask {
 namespace {
-
-constexpr size_t kCacheLine = 64, kHugePage = 2 << 20;
-
-constexpr size_t round_up(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
 
 Machine checked(Machine machine) {
   auto valid = [](const std::vector<u8>& depths) {
@@ -26,21 +20,10 @@ Machine checked(Machine machine) {
   return machine;
 }
 
-u8* allocate_memory(size_t bytes) {
-  const size_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
-  bytes = round_up(bytes + 1, alignment);
-  void* memory = std::aligned_alloc(alignment, bytes);
-  if (!memory) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
-  if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-  return static_cast<u8*>(memory);
-}
-
 }  // namespace
 
-void fault(const Pe& pe, u32 word, std::string cause, std::string remedy, u32 other_word) {
-  throw Report{pe.index, word, std::move(cause), std::move(remedy), other_word};
+void fault(const Pe& pe, u32 word, std::string_view cause, const char* remedy, u32 other_word) {
+  throw Report{pe.index, word, std::string(cause), remedy, other_word};
 }
 
 void HostPort::consume(size_t count) {
@@ -86,21 +69,21 @@ void Wafer::place_programs(const i32* program_of) {
     require(u32(program_of[i]) < programs.size(), "a PE has no program");
     bytes += round_up(programs[program_of[i]].memory.size(), kCacheLine);
   }
-  memory.reset(allocate_memory(bytes));
+  // Reserved in full, so that no PE's memory moves as the next is added.
+  memory.reserve(bytes + 1);
 
-  u8* next = memory.get();
   for (u32 i = 0; i < width * height; ++i) {
     const u32 x = i % width, y = i / width;
     const Program& program = programs[program_of[i]];
     Pe& pe = pe_at(x, y);
     pe.program = &program;
-    pe.memory = next;
-    std::copy(program.memory.begin(), program.memory.end(), next);
-    next += round_up(program.memory.size(), kCacheLine);
+    pe.memory = memory.data() + memory.size();
+    memory.insert(memory.end(), program.memory.begin(), program.memory.end());
+    memory.resize(round_up(memory.size(), kCacheLine));
     pe.tile = y / kTileSide * tiles_across + x / kTileSide;
     pe.tile_bit = y % kTileSide * kTileSide + x % kTileSide;
     pe.blocked = ~program.bound_tasks;
-    pe.last_task = kTasks - 1;
+
     pe.readers.fill(kNone);
     pe.writers.fill(kNone);
     pe.input_colors = program.input_colors;

@@ -1,18 +1,21 @@
 // A running wafer: all of its state, and the record of what is ready to happen next.
 #pragma once
 
-#include <cstdlib>
 #include <set>
 #include <unordered_map>
 
+#include "large_array.hpp"
 #include "pe.hpp"
 
 namespace photomask {
 
 // The most wavelets that move at once.
 constexpr u32 kMaxBurst = 1024;
-// PEs are scheduled in squares of this side: one bit each in a u64, and together in the cache.
-constexpr u32 kTileSide = 8;
+// Room for one burst's plan. A plan enters no more routers once it has used an eighth of this, and
+// what it has entered by then can add at most three more stages each.
+constexpr u32 kMaxHops = 1 << 17;
+// PEs are scheduled in square tiles, with a bit for each PE in one u64.
+constexpr u32 kTileSide = 4;
 
 struct Settings {
   std::optional<u64> shuffle;
@@ -71,9 +74,9 @@ struct Wafer {
     const u32 offsets[] = {~0u, 1, pitch, 0 - pitch, 0};
     return index + offsets[side];
   }
+  bool uses(unsigned color) const { return !routers[color].empty(); }
   Router& router(u32 index, unsigned color) {
-    if (routers[color].empty()) [[unlikely]]
-      add_color(color);
+    if (!uses(color)) add_color(color);
     return routers[color][index];
   }
   HostPort& host_port(u32 index, unsigned color, unsigned side, bool output) {
@@ -102,9 +105,9 @@ struct Wafer {
   VectorOperation move16, move32;
   u8 unbound_depth;  // Of a colour that no input queue is bound to.
 
-  std::unique_ptr<u8, decltype(&std::free)> memory{nullptr, std::free};
-  std::vector<Pe> pes;
-  std::array<std::vector<Router>, kColors> routers;  // Empty until a colour is used.
+  LargeArray<u8> memory;
+  LargeArray<Pe> pes;
+  std::array<LargeArray<Router>, kColors> routers;  // Empty until a colour is used.
   bool swaps_colors = false;
   std::unordered_map<u64, HostPort> host_ports;
   std::deque<Launch> launches;
@@ -121,7 +124,7 @@ struct Wafer {
   Pool<Buffer> buffers;
   Pool<Operation> operations;
   Pool<Context> contexts;
-  std::vector<Hop> plan;
+  std::unique_ptr<Hop[]> plan{new Hop[kMaxHops]};
   u32 plan_number = 0;
   std::deque<std::array<u32, kMaxBurst>> burst_storage{1};
 
@@ -130,7 +133,7 @@ struct Wafer {
   std::set<std::tuple<std::string_view, const Program*, u32>> warned;
 
  private:
-  void add_color(unsigned color);
+  [[gnu::cold, gnu::noinline]] void add_color(unsigned color);
   void place_programs(const i32* program_of);
 };
 

@@ -11,21 +11,21 @@ from photomask.isa.image import ColorConfig, Direction, FabricImage, Route
 from photomask.isa.table import OPCODES
 from photomask.isa.vector import VECTOR_OPERATIONS
 from photomask.machine import Machine
+from photomask.machine.floats import FORMATS
 from photomask.simulator._engine import Engine
 
 # The host reaches each PE's streaming colours from here, as if it were the neighbour.
 STREAM_SIDE = Direction.NORTH
-# Mantissa bits and exponent bias.
-_HALF_FORMATS = {"f16": (10, 15), "bf16": (7, 127), "cb16": (9, 42)}
 
 
 def load_engine(
     image: FabricImage, machine: Machine, shuffle: int | None, spin_limit: int
 ) -> Engine:
     try:
+        half = FORMATS[image.fp16_format]
         engine = Engine(
             machine,
-            _HALF_FORMATS[image.fp16_format],
+            (half.mantissa_bits, half.bias),
             list(OPCODES),
             [operation.name for operation in VECTOR_OPERATIONS],
             image.programs,
