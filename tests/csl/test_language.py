@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support.one_pe import compile_pe, run_pe
 
+from photomask.errors import PhotomaskError
+
 # Declarations, the body of `fn f(n: i32) i32`, and f(5).
 PROGRAMS = {
     "precedence": ("", "return 1 + n * 2 << 1 | 1;", 23),
@@ -196,3 +198,33 @@ def test_unused_globals_take_no_memory_and_are_not_checked(tmp_path):
 def test_windows_line_ends_a_byte_order_mark_and_tabs_are_fine(tmp_path):
     read = run_pe(tmp_path, "\ufeffvar x: i16;\r\n// é\r\nfn main() void {\r\n\tx = 3;\r\n}\r\n")
     assert read("x") == 3
+
+
+def test_older_sources_may_import_from_the_folder_of_the_layout(tmp_path):
+    (tmp_path / "lib").mkdir()
+    files = {"lib/a.csl": 'const b = @import_module("lib/b.csl");', "lib/b.csl": "const n = 7;"}
+    source = 'const a = @import_module("lib/a.csl"); var x: i16; fn main() void { x = a.b.n; }'
+    assert run_pe(tmp_path, source, files)("x") == 7
+    with pytest.raises(PhotomaskError, match="cannot read"):
+        compile_pe(tmp_path, source, files, strict=True)
+
+
+def test_a_repeated_second_source_and_a_fifo_first_used_in_a_function(tmp_path):
+    read = run_pe(
+        tmp_path,
+        """
+        var one = [1]f32{9.0};
+        var ring: [8]u32;
+        var out: [4]f32;
+        const fifo = @allocate_fifo(ring);
+        fn main() void {
+          const three = @get_dsd(mem1d_dsd, .{ .tensor_access = |i|{3} -> out[i] });
+          @fadds(three, three, @get_dsd(mem1d_dsd, .{ .tensor_access = |i|{65535} -> one[0] }));
+          @set_fifo_write_length(fifo, 3);
+          @mov32(fifo, three);
+          @set_fifo_read_length(fifo, 3);
+          @mov32(@increment_dsd_offset(three, 1, u32), fifo);
+        }
+        """,
+    )
+    assert read("out").tolist() == [9, 9, 9, 9]

@@ -31,7 +31,7 @@ Grid = NDArray[np.int32]
 def compile_layout(path: Path, options: Options) -> FabricImage:
     """Compile the CSL file that holds a `layout` block, and every file that it places."""
     with _deep_recursion(path):
-        session = Session(options)
+        session = Session(path, options)
         unit = Unit(session)
         root = _run_layout(unit, path)
         fabric = _Fabric(session)

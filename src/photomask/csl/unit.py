@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,10 +24,17 @@ LIBRARY = Path(__file__).resolve().parent / "lib"
 COMPTIME_STEPS = 500_000
 
 
+def _first_file(name: str, folders: Iterable[Path]) -> Path | None:
+    with suppress(OSError):
+        return next((folder / name for folder in folders if (folder / name).is_file()), None)
+    return None
+
+
 @dataclass
 class Session:
     """What the layout and all its PE programs share."""
 
+    layout: Path
     options: Options
     warnings: dict[str, None] = field(default_factory=dict)
     rectangle: tuple[int, int] | None = None
@@ -48,20 +56,23 @@ class Session:
     def find(self, name: str, importer: Path) -> Path:
         """The file that `name` means in an import or a tile assignment."""
         if (name, importer) not in self._found:
-            in_library = name.startswith("<") and name.endswith(">")
-            path = self._find_library(name[1:-1]) if in_library else importer.parent / name
-            self._found[name, importer] = path
+            self._found[name, importer] = self._search(name, importer)
         return self._found[name, importer]
 
-    def _find_library(self, name: str) -> Path:
-        file = name if name.endswith(".csl") else f"{name}.csl"
-        for folder in (*self.options.import_paths, LIBRARY):
-            if "\0" not in file and len(file) < 255 and (folder / file).is_file():
-                return folder / file
-        raise PhotomaskError(
-            f"the library <{name}> does not exist, or is not implemented",
-            remedy="for a library of your own, name its folder with --import-path",
+    def _search(self, name: str, importer: Path) -> Path:
+        if name.startswith("<") and name.endswith(">"):
+            file = name[1:-1].removesuffix(".csl") + ".csl"
+            if found := _first_file(file, (*self.options.import_paths, LIBRARY)):
+                return found
+            raise PhotomaskError(
+                f"the library {name} does not exist, or is not implemented",
+                remedy="for a library of your own, name its folder with --import-path",
+            )
+        # Public projects for older SDKs also name files from the layout's folder.
+        folders = (
+            [importer.parent] if self.options.strict else [importer.parent, self.layout.parent]
         )
+        return _first_file(name, folders) or importer.parent / name
 
     @property
     def offset(self) -> tuple[int, int]:

@@ -34,7 +34,7 @@ def simplify(items: Sequence[Item]) -> list[Item]:
             item.result = None
         if isinstance(item, Step):
             labels_ahead = takewhile(lambda later: isinstance(later, Label), reversed(kept))
-            if item.opcode == "jump" and item.fields[2] in labels_ahead:
+            if item.opcode == "jump" and any(label is item.fields[2] for label in labels_ahead):
                 continue
             for result in item.registers(Field.WRITE):
                 if not reads[result] and _is_pure(item):

@@ -15,7 +15,7 @@ from photomask.csl.syntax import tree
 from photomask.csl.types import ArrayType, DescriptorType, PointerType, Type
 from photomask.csl.values import Address, Held, Known, Patched, Value, anonymous, zero
 from photomask.errors import PhotomaskError
-from photomask.isa.vector import ENDLESS, UNSET, Flag, Word
+from photomask.isa.vector import UNSET, Flag, Word
 
 _MEMORY_FIELDS = ("base_address", "offset", "stride", "extent")
 _FABRIC_FIELDS = ("extent", "fabric_color", "simd_mode", "control_transform", "priority")
@@ -94,10 +94,7 @@ def sized(context: Context, value: Value, type_: types.IntType) -> Value:
 
 
 def _length(context: Context, value: Value) -> Value:
-    length = sized(context, value, types.U16)
-    if isinstance(length, Known) and length.data > ENDLESS:
-        raise PhotomaskError(f"a DSD's length is at most {ENDLESS}, not {length.data}")
-    return length
+    return sized(context, value, types.U16)
 
 
 def _element(pointer: Value) -> Type:
