@@ -52,8 +52,9 @@ class Machine:
     # Our choice: registers in each DSR file, and wavelets that a router holds for each colour.
     dsrs: int = 32
     router_depth: int = 2
-    # Our choice: multiply-add rounds once, and subnormals count as zero.
-    fused_multiply_add: bool = True
+    # Our choice: multiply-add rounds twice, since a public WSE-3 program asserts results that are
+    # bit for bit NumPy's. Subnormals count as zero.
+    fused_multiply_add: bool = False
     flush_subnormals: bool = True
 
     @property
