@@ -250,10 +250,7 @@ void bind_running(nb::class_<Wafer>& engine) {
       .def("run",
            [](Wafer& wafer, i64 budget) {
              Status status = Status::Quiet;
-             const nb::object report = fault_of(wafer, [&] {
-               const nb::gil_scoped_release unlocked;
-               status = run(wafer, budget);
-             });
+             const nb::object report = fault_of(wafer, [&] { status = run(wafer, budget); });
              return nb::make_tuple(int(status), report);
            })
       .def("set_breakpoints",

@@ -144,7 +144,11 @@ void launch(Wafer& wafer, const Launch& request, bool* pending) {
   require(request.functions.size() == wafer.programs.size() &&
               request.arguments.size() <= kMaxArguments,
           "a launch has too many arguments");
-  if (!wafer.commanded_pes) wafer.launches.clear();
+  if (!wafer.commanded_pes) {
+    wafer.launches.clear();
+    // This launch comes after everything that any PE has done.
+    for (const Pe& pe : wafer.pes) wafer.host_clock = std::max(wafer.host_clock, pe.clock);
+  }
   const Launch& kept = wafer.launches.emplace_back(request);
   for_each_pe(wafer, {0, 0, wafer.width, wafer.height}, [&](Pe& pe, size_t number) {
     if (pe.commanded || !std::exchange(pending[number], false)) return;
@@ -152,6 +156,7 @@ void launch(Wafer& wafer, const Launch& request, bool* pending) {
     if (function == kNowhere) return;
     require(function < pe.program->entries.size(), "an exported function does not exist");
     pe.launch = &kept;
+    pe.clock = std::max(pe.clock, wafer.host_clock);
     pe.commanded = true;
     ++wafer.commanded_pes;
     wafer.make_ready(pe);

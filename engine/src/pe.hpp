@@ -111,6 +111,8 @@ struct Extras {
   std::vector<Dsr> dsrs;
   std::vector<FifoState> fifos;
   std::vector<Filter> filters;
+  // By colour, for routers with several inputs: the last wavelet's clock and side.
+  std::map<u8, std::pair<u64, u8>> last_arrivals;
   std::vector<u8> late_activations;  // Each takes effect when that task next starts.
   std::array<u32, 4> generators{0xDEADBEEF, 0xDEADBEEF, 0xDEADBEEF, 0xDEADBEEF};
   u8 generator = 0;

@@ -143,24 +143,30 @@ bool flush_link(Wafer& wafer, Pe& pe, unsigned color, unsigned side) {
   return flush(wafer, burst, router.links[side]);
 }
 
+// Senders into a router with several inputs collide unless one's wavelets all come later, by the
+// clocks that wavelets carry from cause to effect.
+void check_collision(Wafer& wafer, Pe& pe, unsigned color, unsigned side) {
+  const u64 clock = wafer.router(pe.index, color).links[side]->clock;
+  const auto [last_clock, last_side] =
+      std::exchange(pe.extras().last_arrivals[color], {clock, side});
+  if (last_side == side || clock >= last_clock) return;
+  wafer.warn(
+      "collision",
+      {pe.index, kNowhere,
+       text("two senders collide on colour ", color,
+            ": wavelets arrive from two directions at once, which a router leaves undefined"),
+       "give each sender its own colour, or take turns with a switch"});
+}
+
 void work_router(Wafer& wafer, Pe& pe, unsigned color) {
   Router& router = wafer.router(pe.index, color);
-  unsigned occupied = 0;
-  for (unsigned side : Bits{router.route.rx}) occupied += router.links[side] != nullptr;
-  if (occupied > 1 && !router.teardown) {
-    wafer.warn(
-        "collision",
-        {pe.index, kNowhere,
-         text("two senders collide on colour ", color,
-              ": wavelets arrive from two directions at once, which a router leaves undefined"),
-         "give each sender its own colour, or take turns with a switch"});
-  }
   for (unsigned side : Bits{router.route.rx}) {
     if (!router.listens(side)) continue;
     const u32 before = held(router.links[side]);
     // The feeder is woken first so that it runs last, when the way ahead is clear.
     if (!before) wake_feeder(wafer, pe.index, color, side);
     for (u32 turn = 0; turn < before && router.links[side] && router.listens(side); ++turn) {
+      if (router.route.rx != bit(side)) check_collision(wafer, pe, color, side);
       const size_t mark = wafer.work.size();
       if (!flush_link(wafer, pe, color, side)) break;
       const size_t ahead = wafer.work.size();
@@ -180,7 +186,7 @@ void work_feed(Wafer& wafer, u32 pe, unsigned color, unsigned side) {
       burst_size(wafer, std::min<size_t>({burst.measure(), port.waiting(), kMaxBurst}));
   if (!count) return burst.watch();
   wafer.work.push_back({pe, Work::Feed, u8(color), u8(side)});
-  burst.deliver(reinterpret_cast<const u8*>(&port.words[port.taken]), count, 0);
+  burst.deliver(reinterpret_cast<const u8*>(&port.words[port.taken]), count, wafer.host_clock);
   port.consume(count);
 }
 

@@ -112,6 +112,7 @@ struct Wafer {
   std::unordered_map<u64, HostPort> host_ports;
   std::deque<Launch> launches;
   u32 commanded_pes = 0;
+  u64 host_clock = 0;
 
   std::vector<u64> ready_pes, ready_tiles;
   u32 current_tile = 0;

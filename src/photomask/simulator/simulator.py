@@ -250,9 +250,10 @@ class Simulator:
     def _collect_warnings(self) -> None:
         for report in self._engine.take_warnings():
             found = self._wafer.explain(report)
-            if (found.cause, found.location) in self._warned:
+            key = found.cause, None if report[2] is None else found.location
+            if key in self._warned:
                 continue
-            self._warned.add((found.cause, found.location))
+            self._warned.add(key)
             # The PE has moved on since, so the task that it is in now would mislead.
             notes = [f"on PE {report[:2]}", *found.notes[1:]]
             message = format_message("warning", found.cause, found.location, found.remedy, notes)
