@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 from importlib import resources
 from string import Template
@@ -19,10 +20,27 @@ from photomask.dialects.decomp import decomposition_of
 from photomask.dialects.program import DTYPES
 
 _MOST_CHANNELS = 16
+# The modules that make up run.py, each after those that it imports.
+_HOST_MODULES = ("staging.py", "run.py")
 
 
 def _packaged(*path: str) -> str:
     return resources.files("photomask.backends.wafer").joinpath(*path).read_text(encoding="utf-8")
+
+
+def _host_script() -> str:
+    """The host's modules as one file, under the docstring of the last."""
+    imports: set[str] = set()
+    sections = []
+    for name in _HOST_MODULES:
+        text = _packaged("host", name)
+        tree = ast.parse(text)
+        found = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+        imports |= {line for line in map(ast.unparse, found) if "photomask" not in line}
+        summary, body = ast.get_docstring(tree) or "", text.splitlines()[found[-1].end_lineno :]
+        sections.append("\n".join([f"# --- {summary.splitlines()[0]}", *body]))
+    head = "\n".join(sorted(imports, key=lambda line: ("__future__" not in line, line)))
+    return "\n\n\n".join([f'"""{summary}\n"""\n\n{head}', *sections]) + "\n"
 
 
 def _strings_in(module: ModuleOp) -> set[str]:
@@ -48,7 +66,7 @@ def folder_of(module: ModuleOp) -> dict[str, str]:
     settings = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in manifest.items())
     return csl_sources(module) | {
         MANIFEST: f'{{\n{settings}  "arguments": [\n{arguments}\n  ]\n}}\n',
-        "run.py": _packaged("host", "run.py"),
+        "run.py": _host_script(),
         "commands.sh": script,
     }
 

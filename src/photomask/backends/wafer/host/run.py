@@ -1,7 +1,6 @@
 """Run the compiled stencil program in this folder. Needs only the Cerebras SDK and NumPy.
 
-program.json says which arguments the program takes and which PE holds which of their cells. A box
-there is a [low, high) pair for each axis.
+program.json says which arguments the program takes and which PE holds which of their cells.
 """
 
 from __future__ import annotations
@@ -17,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from photomask.backends.wafer.host.staging import Staging, part, shape_of
 
 FORMAT = 1
 MANIFEST = "program.json"
@@ -35,53 +36,6 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if manifest.get("version") != FORMAT:
         raise Refusal(f"{MANIFEST} is from another version of Photomask; compile the program again")
     return manifest
-
-
-def shape_of(box: Any) -> tuple[int, ...]:
-    return tuple(high - low for low, high in box or ())
-
-
-def part(array: Any, extent: Any, box: Any) -> Any:
-    """The cells in `box` of an array that holds those in `extent`."""
-    return array[tuple(slice(b[0] - extent[n][0], b[1] - extent[n][0]) for n, b in enumerate(box))]
-
-
-class Staging:
-    """One field as the PEs hold it. `data` has the buffer of each PE in `rectangle`, row by row."""
-
-    def __init__(self, manifest: dict[str, Any], field: dict[str, Any]) -> None:
-        axes, rank = manifest["axes"], len(field["bounds"])
-        order = axes + [axis for axis in range(rank) if axis not in axes]
-        first, count, self.extent, own = [], [], [], []
-        for axis, (low, high) in enumerate(field["cells"]):
-            origin, tile = manifest["origin"][axis], manifest["tile"][axis]
-            first.append((low - origin) // tile)
-            count.append((high - 1 - origin) // tile + 1 - first[axis])
-            is_cut, start = manifest["parts"][axis] > 1, origin + first[axis] * tile
-            self.extent.append((start, start + count[axis] * tile) if is_cut else (low, high))
-            begin, end = (0, tile) if is_cut else (low, high)
-            own.append(slice(begin - field["buffer"][axis][0], end - field["buffer"][axis][0]))
-        x, y = [*(first[axis] for axis in axes), 0][:2]
-        width, height = [*(count[axis] for axis in axes), 1][:2]
-        self.rectangle = x, y, width, height
-
-        buffer = shape_of(field["buffer"])
-        self.data = np.zeros((height, width, *(buffer[axis] for axis in order)), np.float32)
-        # Without the margins, and with the axes in the grid's order, each PE before its cells.
-        tiles = self.data[(slice(None), slice(None), *(own[axis] for axis in order))]
-        layout = [] if len(axes) == 2 else [0]
-        for axis in range(rank):
-            layout += [1 - axes.index(axis)] if axis in axes else []
-            layout.append(2 + order.index(axis))
-        self.tiles = tiles.transpose(layout)
-
-    def put(self, cells: Any, box: Any) -> None:
-        whole = np.zeros(shape_of(self.extent), np.float32)
-        part(whole, self.extent, box)[...] = cells
-        self.tiles[...] = whole.reshape(self.tiles.shape)
-
-    def get(self, box: Any) -> Any:
-        return part(self.tiles.reshape(shape_of(self.extent)), self.extent, box)
 
 
 class Wafer:
