@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from photomask.files import write_folder
 
 Arrays = Mapping[str, NDArray[Any]]
-# Told the steps done so far and the steps in all.
+# Told the steps done so far, and the most that the run can take. The last call of a run gives the
+# steps that it took, which are fewer if a loop ended early.
 OnProgress = Callable[[int, int], None]
 
 
@@ -37,6 +38,11 @@ class Executable(ABC):
     # What does not apply to a target stays None. `sram_bytes` is the fullest PE, code included.
     pes: int | None = None
     sram_bytes: int | None = None
+    # What the compiler chose: the grid's axes that lie along the fabric's x and y, the cells that
+    # a PE holds along each axis of the grid, and the cells in one chunk of an exchange.
+    axes: tuple[int, ...] | None = None
+    tile: tuple[int, ...] | None = None
+    chunk: int | None = None
 
     @property
     @abstractmethod
@@ -53,7 +59,8 @@ class Executable(ABC):
         """Run the program, updating its fields in place; return the seconds of the steps alone.
 
         `arguments` has one C-ordered array of the right shape and type for each argument of the
-        program, by name, scalars as 0-d arrays. No two overlap. It may be called many times.
+        program, by name, scalars as 0-d arrays. No two overlap. Tables have any number of rows.
+        It may be called many times.
         """
 
     def save(self, folder: str | PathLike[str]) -> None:

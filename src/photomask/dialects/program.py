@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 from xdsl.dialects import builtin, func, stencil
 from xdsl.dialects.builtin import FileLineColLoc, FloatAttr, IntAttr, IntegerAttr, StringAttr
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from photomask.errors import Location
+from photomask.errors import Location, PhotomaskError
 
 # Attributes of the function's arguments.
 NAME = "photomask.name"
@@ -76,13 +76,15 @@ class Box(NamedTuple):
 
 
 class Argument(NamedTuple):
-    """What the caller passes: a field with its halo, or a scalar, whose shape is `()`."""
+    """What the caller passes: a field with its halo, a scalar, whose shape is `()`, or a memref."""
 
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    # A scalar's value in a run that is given no input. None for a field.
+    # A scalar's value in a run that is given no input. None for any other.
     default: float | int | None
+    # "input" and "output" are tables, of any number of rows: `shape` has the rows by default.
+    kind: Literal["field", "scalar", "points", "input", "output"]
 
 
 def entry_function(module: builtin.ModuleOp) -> func.FuncOp:
@@ -100,11 +102,25 @@ def arguments_of(module: builtin.ModuleOp) -> list[Argument]:
         assert isinstance(name, StringAttr)
         if isinstance(value.type, stencil.FieldType):
             dtype = DTYPES[value.type.element_type]
-            arguments.append(Argument(name.data, dtype, value.type.get_shape(), None))
+            arguments.append(Argument(name.data, dtype, value.type.get_shape(), None, "field"))
+        elif isinstance(value.type, builtin.MemRefType):
+            arguments.append(_memref_argument(name.data, value, default))
         else:
             assert isinstance(default, FloatAttr | IntegerAttr)
-            arguments.append(Argument(name.data, DTYPES[value.type], (), default.value.data))
+            number = default.value.data
+            arguments.append(Argument(name.data, DTYPES[value.type], (), number, "scalar"))
     return arguments
+
+
+def _memref_argument(name: str, value: SSAValue, rows: Attribute | None) -> Argument:
+    assert isinstance(value.type, builtin.MemRefType)
+    dtype, shape = DTYPES[value.type.element_type], value.type.get_shape()
+    if shape[0] != builtin.DYNAMIC_INDEX:
+        return Argument(name, dtype, shape, None, "points")
+    assert isinstance(rows, IntegerAttr)
+    is_read = any(use.operation.name == "grid.inject" for use in value.uses)
+    shape = (rows.value.data, *shape[1:])
+    return Argument(name, dtype, shape, None, "input" if is_read else "output")
 
 
 def axes_of(access: stencil.AccessOp) -> tuple[int, ...]:
@@ -118,6 +134,10 @@ def location_of(op: Operation) -> Location | None:
         return Location(place.filename.data, place.line.data, place.column.data)
     parent = op.parent_op()
     return location_of(parent) if parent else None
+
+
+def refuse_at(op: Operation, cause: str, remedy: str | None = None) -> NoReturn:
+    raise PhotomaskError(cause, location_of(op), remedy)
 
 
 def location_attribute(location: Location) -> FileLineColLoc:

@@ -12,12 +12,15 @@ from xdsl.dialects import func, stencil
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
+from photomask.dialects import grid
 from photomask.dialects.program import Box, axes_of, location_of
 from photomask.errors import PhotomaskError
 
+_Producer = stencil.LoadOp | stencil.ApplyOp | grid.ExtendOp
+
 
 def size_temps(function: func.FuncOp) -> None:
-    producers = [op for op in function.walk() if isinstance(op, stencil.LoadOp | stencil.ApplyOp)]
+    producers = [op for op in function.walk() if isinstance(op, _Producer)]
     # First as declared, since shrinking would hide a fault in cells that nobody uses.
     for producer in producers:
         _demand_on(producer)
@@ -27,7 +30,7 @@ def size_temps(function: func.FuncOp) -> None:
             _resize(temp, needed)
 
 
-def _demand_on(producer: stencil.LoadOp | stencil.ApplyOp) -> list[Box]:
+def _demand_on(producer: _Producer) -> list[Box]:
     """The boxes that are known to be read from `producer`, which must be able to give them."""
     reads = [read for temp in producer.results for read in _reads_of(temp)]
     if (available := _available(producer)) is not None:
@@ -39,10 +42,13 @@ def _demand_on(producer: stencil.LoadOp | stencil.ApplyOp) -> list[Box]:
 def _reads_of(temp: SSAValue) -> Iterator[tuple[Operation, Box]]:
     for use in temp.uses:
         user = use.operation
-        if isinstance(user, stencil.StoreOp):
-            yield user, Box.of(user.bounds)
+        if isinstance(user, grid.ExtendOp):
+            if isinstance(user.res.type.bounds, stencil.StencilBoundsAttr):
+                yield user, _folded(user)
             continue
-        assert isinstance(user, stencil.ApplyOp)
+        if not isinstance(user, stencil.ApplyOp):
+            yield user, Box.of(user.properties["bounds"])
+            continue
         if not isinstance(bounds := user.res[0].type.bounds, stencil.StencilBoundsAttr):
             continue
         computed = Box.of(bounds)
@@ -52,7 +58,25 @@ def _reads_of(temp: SSAValue) -> Iterator[tuple[Operation, Box]]:
             yield access, computed.along(axes_of(access)).moved(tuple(access.offset))
 
 
-def _available(producer: stencil.LoadOp | stencil.ApplyOp) -> tuple[str, Box] | None:
+def _folded(extend: grid.ExtendOp) -> Box:
+    """What an extension needs of its operand: the whole of each axis that is not fixed."""
+    wanted, domain = Box.of(extend.res.type), Box.of(extend.bounds)
+    low, high = list(wanted.low), list(wanted.high)
+    for axis, kind in enumerate(extend.kinds):
+        if kind == grid.FIXED:
+            continue
+        reach = max(domain.low[axis] - low[axis], high[axis] - domain.high[axis])
+        if reach > (most := domain.shape[axis] - (kind == grid.MIRROR)):
+            raise PhotomaskError(
+                f"this reads {reach} cells past a {kind} boundary, but axis {axis} allows {most}",
+                location_of(extend),
+                "enlarge the grid",
+            )
+        low[axis], high[axis] = domain.low[axis], domain.high[axis]
+    return Box(tuple(low), tuple(high))
+
+
+def _available(producer: _Producer) -> tuple[str, Box] | None:
     """What limits the cells that `producer` can give, if anything does."""
     temp = producer.results[0].type
     assert isinstance(temp, stencil.TempType)

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, IntegerA
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from photomask.dialects import grid
 from photomask.dialects.program import DEFAULT, DTYPES, NAME, location_of
 from photomask.errors import PhotomaskError
 
@@ -96,6 +97,8 @@ def _name_arguments(function: func.FuncOp) -> None:
         attributes.setdefault(NAME, StringAttr(f"arg{position}"))
         if argument.type in DTYPES:
             attributes.setdefault(DEFAULT, _default_of(argument.type))
+        elif isinstance(argument.type, builtin.MemRefType):
+            attributes.setdefault(DEFAULT, _default_of(builtin.i64))
         kept.append(DictionaryAttr(attributes))
     function.arg_attrs = ArrayAttr(kept)
     function.function_type = builtin.FunctionType.from_lists(function.body.block.arg_types, [])
@@ -108,21 +111,29 @@ def _default_of(scalar: Attribute) -> Attribute:
     return IntegerAttr(1 if scalar == builtin.i1 else _DEFAULT_INTEGER, scalar)
 
 
-def store_only_applies(function: func.FuncOp) -> None:
-    """Put an apply that copies between a load and a store of it."""
-    for store in list(function.walk()):
-        if not isinstance(store, stencil.StoreOp) or isinstance(store.temp.owner, stencil.ApplyOp):
-            continue
-        temp = store.temp.type
-        assert isinstance(temp, stencil.TempType)
-        body = Block(arg_types=[temp])
-        access = stencil.AccessOp(body.args[0], [0] * temp.get_num_dims())
-        body.add_ops([access, stencil.ReturnOp([access])])
-        copy = stencil.ApplyOp([store.temp], body, [temp])
-        for op in copy.walk():
-            op.location = store.location
-        Rewriter.insert_op(copy, InsertPoint.before(store))
-        store.operands[0] = copy.res[0]
+def insert_copies(function: func.FuncOp) -> None:
+    """Leave only applies to read what is extended, and only their results to be stored."""
+    for op in list(function.walk()):
+        for position, temp in enumerate(op.operands):
+            if not isinstance(temp.type, stencil.TempType):
+                continue
+            if isinstance(op, stencil.ApplyOp | stencil.AccessOp):
+                continue
+            stores_load = isinstance(op, stencil.StoreOp) and isinstance(temp.owner, stencil.LoadOp)
+            if stores_load or isinstance(temp.owner, grid.ExtendOp):
+                op.operands[position] = copy_before(op, temp)
+
+
+def copy_before(user: Operation, temp: SSAValue) -> SSAValue:
+    assert isinstance(temp.type, stencil.TempType)
+    body = Block(arg_types=[temp.type])
+    access = stencil.AccessOp(body.args[0], [0] * temp.type.get_num_dims())
+    body.add_ops([access, stencil.ReturnOp([access])])
+    copy = stencil.ApplyOp([temp], body, [temp.type])
+    for op in copy.walk():
+        op.location = user.location
+    Rewriter.insert_op(copy, InsertPoint.before(user))
+    return copy.res[0]
 
 
 def _is_used(op: Operation) -> bool:
