@@ -36,19 +36,34 @@ STORE_EXPORTS = {
     "forget": "fn() void",
 }
 
-ECHO = """
+STREAM_QUEUES = """
 const in_color = @get_color(@bitcast(u16, sys.MEMCPYH2D_1));
 const out_color = @get_color(@bitcast(u16, sys.MEMCPYD2H_1));
 const in_queue = @get_input_queue(2);
 const out_queue = @get_output_queue(3);
-const out = sys.get_streaming_fabout_dsd(out_color, 1, out_queue);
-task twice(value: u32) void { @mov32(out, 2 * value); }
 comptime {
   @comptime_assert(@type_of(memcpy_params.MEMCPYH2D_2) == void);
-  @bind_data_task(twice, @get_data_task_id(if (@is_arch("wse2")) in_color else in_queue));
   @initialize_queue(in_queue, .{ .color = in_color });
   @initialize_queue(out_queue, if (@is_arch("wse3")) .{ .color = out_color } else .{});
 }
+"""
+ECHO = f"""{STREAM_QUEUES}
+task twice(value: u32) void {{
+  @mov32(sys.get_streaming_fabout_dsd(out_color, 1, out_queue), 2 * value);
+}}
+comptime {{
+  @bind_data_task(twice, @get_data_task_id(if (@is_arch("wse2")) in_color else in_queue));
+}}
+"""
+RELAY = f"""{STREAM_QUEUES}
+var ring = @zeros([16]i16);
+const fifo = @allocate_fifo(ring);
+task main() void {{
+  const in = @get_dsd(fabin_dsd, .{{ .extent = 100, .input_queue = in_queue }});
+  @add16(fifo, in, 3, .{{ .async = true }});
+  @mov16(sys.get_streaming_fabout_dsd(out_color, 100, out_queue), fifo, .{{ .async = true }});
+}}
+comptime {{ @bind_local_task(main, @get_local_task_id(8)); @activate(@get_local_task_id(8)); }}
 """
 STREAMS = ".MEMCPYH2D_1 = @as(i16, 4), .MEMCPYD2H_1 = @as(i16, 5)"
 
@@ -156,6 +171,15 @@ def test_streams_reach_a_data_task_and_come_back(tmp_path, arch, order, letter):
     runtime.memcpy_h2d(4, data.ravel(letter), 0, 0, 3, 2, 4, nonblock=True, **how)
     runtime.memcpy_d2h(back, 5, 0, 0, 3, 2, 4, **how)
     np.testing.assert_array_equal(back, 2 * data.ravel(letter))
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_a_program_that_never_launches_relays_a_stream_through_a_fifo(tmp_path, arch):
+    runtime = start(tmp_path, RELAY, {}, arch, streams=STREAMS)
+    data, back = np.arange(-50, 50, dtype=np.int16), np.zeros(100, np.uint32)
+    runtime.memcpy_h2d(4, input_array_to_u32(data, 1, 100), 0, 0, 1, 1, 100, streaming=True)
+    runtime.memcpy_d2h(back, 5, 0, 0, 1, 1, 100, streaming=True)
+    np.testing.assert_array_equal(memcpy_view(back, np.int16), data + 3)
 
 
 def test_polling_a_stalled_fabric_ends_in_a_diagnosis(store):
