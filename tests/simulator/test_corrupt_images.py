@@ -24,7 +24,10 @@ SOURCE = """
       @map(twice, moving, moving);
       @mov32(control(2), ctrl.encode_single_payload(ctrl.opcode.TEARDOWN, true, {}, 0));
     }
-    comptime { @bind_local_task(finish, id(10)); @set_teardown_handler(on_teardown, @get_color(2)); }
+    comptime {
+      @bind_local_task(finish, id(10));
+      @set_teardown_handler(on_teardown, @get_color(2));
+    }
     fn main() void {
       @fmovs(fifo, rx(3, 40), .{ .async = true });
       @fmovs(square, fifo, .{ .async = true });

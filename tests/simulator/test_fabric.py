@@ -28,7 +28,8 @@ def receiver(n, color=2):
 def command(opcode, count=1):
     """Sends a control wavelet on colour 2 that the first `count` routers which pop will obey."""
     commands = ", ".join([f"ctrl.opcode.{opcode}"] * count)
-    return f"""@mov32(control(2), ctrl.encode_payload({count}, [{count}]ctrl.opcode {{ {commands} }},
+    return f"""@mov32(control(2), ctrl.encode_payload({count},
+        [{count}]ctrl.opcode {{ {commands} }},
         @constants([{count}]bool, true), true, {{}}));"""
 
 
@@ -60,7 +61,8 @@ def test_multicast_reaches_every_kind_of_receiver(tmp_path, machine, n):
 def test_a_sum_streams_through_each_pe(tmp_path, machine):
     def adder(source, target):
         text = f"""{counting(1500)} fn main() void {{ fill();
-            @fadds(tx({target}, 1500), vector(&x, 1500), rx({source}, 1500), .{{ .async = true }}); }}"""
+            @fadds(tx({target}, 1500), vector(&x, 1500), rx({source}, 1500),
+              .{{ .async = true }}); }}"""
         return pe(text, **{f"c{source}": "WEST > RAMP", f"c{target}": "RAMP > EAST"})
 
     first, last = pe(sender(1500), c2="RAMP > EAST"), pe(receiver(1500, 3), c3="WEST > RAMP")
@@ -264,7 +266,8 @@ def test_a_control_wavelet_ends_a_receive_and_starts_its_task(tmp_path, machine)
             task end() void { ended = true; }
             comptime { @bind_local_task(end, id(10)); }
             fn main() void {
-              @fmovs(vector(&got, 32), rx(2, 32), .{ .async = true, .on_control = .{ .activate = end } });
+              @fmovs(vector(&got, 32), rx(2, 32),
+                .{ .async = true, .on_control = .{ .activate = end } });
             }""",
             c2="WEST > RAMP, EAST",
         ),
@@ -287,7 +290,8 @@ def test_a_control_wavelet_ends_a_receive_and_starts_its_task(tmp_path, machine)
 
 
 def test_a_poller_sees_a_long_send_arrive(tmp_path, machine):
-    source = f"{counting(99)} fn main() void {{ @fmovs(tx(2, 99), vector(&x, 99), .{{ .async = true }}); }}"
+    source = f"""{counting(99)}
+        fn main() void {{ @fmovs(tx(2, 99), vector(&x, 99), .{{ .async = true }}); }}"""
     poller = """var got: [99]f32; const status = tile.input_queue_status;
         fn main() void {
           while (!status.is_full(status.get(), @get_input_queue(2))) {}

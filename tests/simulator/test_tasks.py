@@ -66,7 +66,10 @@ def test_a_pe_that_spins_meets_the_limit(tmp_path, body):
 
 def test_a_long_run_that_communicates_never_meets_it(tmp_path):
     source = """var count: u32 = 0;
-        task again(value: u32) void { count = value; if (value < 50000) @mov32(tx(2, 1), value + 1); }
+        task again(value: u32) void {
+          count = value;
+          if (value < 50000) @mov32(tx(2, 1), value + 1);
+        }
         comptime { @bind_data_task(again, data_id(2)); }
         fn main() void { @mov32(tx(2, 1), 1); }"""
     image = compile_row(tmp_path, pe(source, c2="RAMP > RAMP"))

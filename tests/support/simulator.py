@@ -6,8 +6,9 @@ and has `rx(c, n)`, `tx(c, n)` and `control(c)` for fabric DSDs and `vector(&arr
 
 import textwrap
 
-from photomask.simulator import Simulator
 from support.one_pe import START, compile_files
+
+from photomask.simulator import Simulator
 
 MACHINES = ["wse2", "wse3"]
 # The simulator's own order of events, then some random ones.
@@ -17,13 +18,15 @@ PRELUDE = """
 const tile = @import_module("<tile_config>");
 const ctrl = @import_module("<control>");
 inline fn rx(comptime c: u16, n: u16) fabin_dsd {
-  return @set_dsd_length(@get_dsd(fabin_dsd, .{ .extent = 1, .input_queue = @get_input_queue(c) }), n);
+  const one = @get_dsd(fabin_dsd, .{ .extent = 1, .input_queue = @get_input_queue(c) });
+  return @set_dsd_length(one, n);
 }
 inline fn output(comptime c: u16, comptime is_control: bool) fabout_dsd {
   const queue = @get_output_queue(c);
   return @get_dsd(fabout_dsd, if (@is_arch("wse3"))
     .{ .extent = 1, .control = is_control, .output_queue = queue }
-    else .{ .extent = 1, .control = is_control, .output_queue = queue, .fabric_color = @get_color(c) });
+    else .{ .extent = 1, .control = is_control, .output_queue = queue,
+      .fabric_color = @get_color(c) });
 }
 inline fn tx(comptime c: u16, n: u16) fabout_dsd { return @set_dsd_length(output(c, false), n); }
 inline fn control(comptime c: u16) fabout_dsd { return output(c, true); }
@@ -31,7 +34,8 @@ inline fn vector(start: anytype, n: u16) mem1d_dsd {
   return @get_dsd(mem1d_dsd, .{ .base_address = start, .extent = n });
 }
 inline fn data_id(comptime c: u16) data_task_id {
-  return if (@is_arch("wse3")) @get_data_task_id(@get_input_queue(c)) else @get_data_task_id(@get_color(c));
+  return if (@is_arch("wse3")) @get_data_task_id(@get_input_queue(c))
+    else @get_data_task_id(@get_color(c));
 }
 inline fn id(comptime n: u16) local_task_id { return @get_local_task_id(n); }
 """
