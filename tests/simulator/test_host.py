@@ -113,8 +113,14 @@ def test_the_host_feeds_and_drains_an_edge(tmp_path):
 
 def test_a_long_run_ticks_and_can_be_interrupted(image):
     simulator = Simulator(image, spin_limit=10**15)
-    with pytest.raises(KeyboardInterrupt):
-        simulator.wait(simulator.launch("spin"), lambda: signal.raise_signal(signal.SIGINT))
+    # The first tick sets a timer, whose signal then arrives as Ctrl-C's would.
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            launch = simulator.launch("spin")
+            simulator.wait(launch, lambda: signal.setitimer(signal.ITIMER_REAL, 0.01))
+    finally:
+        signal.signal(signal.SIGALRM, previous)
     assert simulator.pe(2, 1).task == "spin"
 
 
