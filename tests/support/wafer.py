@@ -47,7 +47,7 @@ def random_arrays(module, seed=0, **given):
         name: generator.uniform(-1, 1, shape).astype(dtype)
         if shape
         else np.array(given.get(name, default), dtype)
-        for name, dtype, shape, default in arguments_of(module)
+        for name, dtype, shape, default, _ in arguments_of(module)
     }
 
 

@@ -15,6 +15,7 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_prop_def,
+    opt_result_def,
     prop_def,
     region_def,
     result_def,
@@ -112,6 +113,25 @@ class SetOp(IRDLOperation):
 
 
 @irdl_op_definition
+class CallOp(IRDLOperation):
+    """A call into one of our CSL libraries."""
+
+    name = "tasks.call"
+
+    callee = prop_def(StringAttr)
+    arguments = var_operand_def()
+    result = opt_result_def()
+
+    assembly_format = (
+        "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $result)"
+    )
+
+    def __init__(self, callee: str, arguments: Sequence[SSAValue], gives: Attribute | None) -> None:
+        properties = {"callee": StringAttr(callee)}
+        super().__init__(operands=[arguments], properties=properties, result_types=[gives])
+
+
+@irdl_op_definition
 class StageOp(IRDLOperation):
     """Code that never waits. A run begins at the first stage."""
 
@@ -201,6 +221,28 @@ class BranchOp(Transition):
 
 
 @irdl_op_definition
+class AwaitIfOp(Transition):
+    """If `transfers` were `started`, run `then` as their callback. Else run `otherwise` now."""
+
+    name = "tasks.await_if"
+
+    started = operand_def(i1)
+    transfers = prop_def(IntegerAttr[I64])
+    then = prop_def(SymbolRefAttr)
+    otherwise = prop_def(SymbolRefAttr)
+
+    assembly_format = "$started `,` $transfers `then` $then `else` $otherwise attr-dict"
+
+    def __init__(self, started: SSAValue, count: int, then: StageOp, otherwise: StageOp) -> None:
+        properties = {
+            "transfers": IntegerAttr(count, i64),
+            "then": SymbolRefAttr(then.sym_name),
+            "otherwise": SymbolRefAttr(otherwise.sym_name),
+        }
+        super().__init__(operands=[started], properties=properties)
+
+
+@irdl_op_definition
 class FinishOp(Transition):
     """Return to the host."""
 
@@ -235,7 +277,7 @@ class SchedulerOp(IRDLOperation):
 Tasks = Dialect(
     "tasks",
     [
-        *(MemoryOp, VariableOp, GetOp, SetOp, StageOp, SchedulerOp),
-        *(GotoOp, DeferOp, StepOp, AwaitOp, BranchOp, FinishOp, FailOp),
+        *(MemoryOp, VariableOp, GetOp, SetOp, CallOp, StageOp, SchedulerOp),
+        *(GotoOp, DeferOp, StepOp, AwaitOp, AwaitIfOp, BranchOp, FinishOp, FailOp),
     ],
 )

@@ -11,6 +11,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from photomask.dialects import grid
 from photomask.dialects.decomp import Decomposition, ExchangeOp, Neighbor, decomposition_of
 from photomask.dialects.program import Box, entry_function
 from photomask.passes.aliasing import may_alias
@@ -68,7 +69,8 @@ def _halo_of(decomposition: Decomposition, reads: Iterable[Box]) -> list[Box]:
 def may_write(op: Operation, field: SSAValue) -> bool:
     """Whether `op`, or anything inside it, may store to `field`."""
     return any(
-        isinstance(inner, stencil.StoreOp) and may_alias(inner.field, field) for inner in op.walk()
+        isinstance(inner, stencil.StoreOp | grid.InjectOp) and may_alias(inner.field, field)
+        for inner in op.walk()
     )
 
 

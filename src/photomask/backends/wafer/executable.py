@@ -49,12 +49,12 @@ class _WaferProgram(Executable):
         total = count_steps(self._checked, arguments)
         try:
             self._runner = self._runner or self._start()
-            seconds = self._runner(arguments, lambda done: on_progress(done, total))
+            seconds, steps = self._runner(arguments, lambda done: on_progress(done, total))
         except BaseException:
             # The wafer may be in mid-step, so the next run starts afresh.
             self.close()
             raise
-        on_progress(total, total)
+        on_progress(steps, steps)
         return seconds
 
     def _start(self) -> Runner:

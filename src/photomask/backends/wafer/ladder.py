@@ -14,7 +14,7 @@ from photomask.backends.wafer.lowering.overlap import Overlap
 from photomask.backends.wafer.lowering.routes import Route
 from photomask.backends.wafer.lowering.stages import SplitIntoTasks
 from photomask.backends.wafer.lowering.vectorize import Vectorize
-from photomask.dialects import csl, decomp, dsd, fabric, tasks, tile
+from photomask.dialects import csl, decomp, dsd, fabric, reduction, stream, tasks, tile
 from photomask.passes.exchanges import InsertExchanges, PruneExchanges
 from photomask.passes.scalars import SimplifyScalars
 
@@ -33,4 +33,13 @@ PASSES: tuple[type[ModulePass], ...] = (
     SplitIntoTasks,
     ToCsl,
 )
-DIALECTS = (decomp.Decomp, tile.Tile, dsd.Dsd, fabric.Fabric, tasks.Tasks, csl.Csl)
+DIALECTS = (
+    decomp.Decomp,
+    tile.Tile,
+    dsd.Dsd,
+    fabric.Fabric,
+    reduction.Reduction,
+    stream.Stream,
+    tasks.Tasks,
+    csl.Csl,
+)

@@ -10,18 +10,20 @@ from typing import Any
 
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, ModuleOp
 
+from photomask.backends.wafer.emit.libraries import plan_symbol
 from photomask.backends.wafer.emit.printer import print_file
 from photomask.backends.wafer.emit.program import LAYOUT, symbol_of
 from photomask.backends.wafer.host.run import FORMAT, MANIFEST
 from photomask.backends.wafer.lowering.admit import INTEGER_LIMIT, machine_of
 from photomask.backends.wafer.lowering.mapping import rectangle_of
-from photomask.dialects import csl, tile
+from photomask.dialects import csl, stream, tile
 from photomask.dialects.decomp import decomposition_of
 from photomask.dialects.program import DTYPES
 
+_Argument = tile.FieldOp | tile.ScalarOp | stream.ArrayOp
 _MOST_CHANNELS = 16
 # The modules that make up run.py, each after those that it imports.
-_HOST_MODULES = ("staging.py", "run.py")
+_HOST_MODULES = ("staging.py", "tables.py", "run.py")
 
 
 def _packaged(*path: str) -> str:
@@ -61,14 +63,20 @@ def folder_of(module: ModuleOp) -> dict[str, str]:
         HARDWARE=_dimensions(module, on_hardware=True),
         ARGUMENTS=" ".join(_common_arguments(module)),
     )
-    manifest = _manifest(module)
-    arguments = ",\n".join(f"    {json.dumps(entry)}" for entry in manifest.pop("arguments"))
-    settings = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in manifest.items())
+    manifest = _manifest(module) | _streams(module)
+    settings = ",\n".join(f'  "{key}": {_as_json(value)}' for key, value in manifest.items())
     return csl_sources(module) | {
-        MANIFEST: f'{{\n{settings}  "arguments": [\n{arguments}\n  ]\n}}\n',
+        MANIFEST: f"{{\n{settings}\n}}\n",
         "run.py": _host_script(),
         "commands.sh": script,
     }
+
+
+def _as_json(value: Any) -> str:
+    """A list of objects has one on each line."""
+    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+        return json.dumps(value)
+    return "[\n" + ",\n".join(f"    {json.dumps(entry)}" for entry in value) + "\n  ]"
 
 
 def cslc_arguments(module: ModuleOp, on_hardware: bool) -> list[str]:
@@ -96,7 +104,7 @@ def _manifest(module: ModuleOp) -> dict[str, Any]:
     decomposition, exported = decomposition_of(module), _strings_in(module)
     limit = module.attributes[INTEGER_LIMIT]
     assert isinstance(limit, IntegerAttr)
-    described = [op for op in module.ops if isinstance(op, tile.FieldOp | tile.ScalarOp)]
+    described = [op for op in module.ops if isinstance(op, _Argument)]
     arguments = []
     for position, op in enumerate(described):
         symbol = symbol_of(position) if symbol_of(position) in exported else None
@@ -104,6 +112,8 @@ def _manifest(module: ModuleOp) -> dict[str, Any]:
         if isinstance(op, tile.ScalarOp):
             assert isinstance(op.default, FloatAttr | IntegerAttr)
             entry |= {"dtype": DTYPES[op.default.type].name, "default": op.default.value.data}
+        elif isinstance(op, stream.ArrayOp):
+            entry |= {"dtype": "float32", "kind": op.kind.data, "shape": list(op.shape)}
         else:
             boxes = {key: getattr(op, key) for key in ("bounds", "cells", "buffer", "written")}
             entry["dtype"] = "float32"
@@ -117,4 +127,30 @@ def _manifest(module: ModuleOp) -> dict[str, Any]:
         "axes": decomposition.axes,
         "integer_limit": limit.value.data,
         "arguments": arguments,
+    }
+
+
+def _streams(module: ModuleOp) -> dict[str, Any]:
+    tables = [op for op in module.ops if isinstance(op, stream.TableOp)]
+    if not tables:
+        return {}
+    [channel] = [op for op in module.ops if isinstance(op, stream.ChannelOp)]
+    inward = channel.receive_color
+    return {
+        "color_to_host": channel.send_color.value.data,
+        "color_from_host": None if inward is None else inward.value.data,
+        "tables": [_table(table, number) for number, table in enumerate(tables)],
+    }
+
+
+def _table(table: stream.TableOp, number: int) -> dict[str, Any]:
+    boxes = {"cells": table.cells, "buffer": table.buffer, "scale": table.scale}
+    return {
+        "argument": table.argument.data,
+        "role": table.role.data,
+        "symbol": plan_symbol(number),
+        "points": table.points.data if table.points else None,
+        "entries": table.entries.value.data,
+        "window": table.window.value.data,
+        **{key: box and list(zip(*box.data, strict=True)) for key, box in boxes.items()},
     }

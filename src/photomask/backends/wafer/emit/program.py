@@ -10,19 +10,33 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from photomask.backends.wafer.emit.libraries import (
+    import_line,
+    import_streams,
+    plan_symbol,
+    stream_colors,
+)
 from photomask.backends.wafer.emit.scalars import cast
 from photomask.backends.wafer.emit.stage import Globals, type_name, write_stage
-from photomask.backends.wafer.emit.statements import add, do, import_module, string
+from photomask.backends.wafer.emit.statements import add, do, identifier, import_module, string
+from photomask.backends.wafer.lowering.calls import LINES
 from photomask.backends.wafer.lowering.mapping import rectangle_of
 from photomask.backends.wafer.lowering.names import Names
-from photomask.dialects import csl, fabric, tasks, tile
-from photomask.dialects.csl import CallOp, Expression, LiteralOp, NameOp, OperatorOp, StructOp
+from photomask.dialects import csl, fabric, stream, tasks, tile
+from photomask.dialects.csl import CallOp, LiteralOp, NameOp, OperatorOp, StructOp
 from photomask.dialects.decomp import Decomposition, decomposition_of
 
 LAYOUT = "layout.csl"
 _PROGRAM = "pe.csl"
 # Imported if they are used.
-_LIBRARIES = {"coordinates": "<layout>", "math": "<math>", "scalar": "scalar.csl"}
+_LIBRARIES = {
+    "coordinates": "<layout>",
+    "math": "<math>",
+    "scalar": "scalar.csl",
+    "reduce": "reduce.csl",
+}
+# What the host is told about, and so outlives this pass.
+_Description = tile.FieldOp | tile.ScalarOp | stream.ArrayOp | stream.TableOp | stream.ChannelOp
 
 
 @dataclass(frozen=True)
@@ -35,7 +49,7 @@ class ToCsl(ModulePass):
         program = _Program(op)
         files = [program.layout_file(), program.pe_file()]
         for inner in list(op.ops):
-            if not isinstance(inner, tile.FieldOp | tile.ScalarOp):
+            if not isinstance(inner, _Description):
                 Rewriter.erase_op(inner)
         op.body.block.add_ops(files)
 
@@ -61,6 +75,8 @@ class _Program:
         self.ops = list(module.ops)
         self.links = [op for op in self.ops if isinstance(op, fabric.LinkOp)]
         self.memories = [op for op in self.ops if isinstance(op, tasks.MemoryOp)]
+        self.tables = [op for op in self.ops if isinstance(op, stream.TableOp)]
+        self.channel = next((op for op in self.ops if isinstance(op, stream.ChannelOp)), None)
         self.exported = {
             symbol_of(op.argument.value.data): op for op in self.memories if op.argument is not None
         }
@@ -72,7 +88,8 @@ class _Program:
         size = dict(zip(("width", "height"), rectangle_of(self.decomposition), strict=True))
         for name, extent in size.items():
             add(out, csl.DeclareOp("param", name, "i16", LiteralOp(extent)))
-        extents = StructOp(**{name: NameOp(name) for name in size})
+        colors = stream_colors(self.channel) if self.channel else {}
+        extents = StructOp(**{name: NameOp(name) for name in size}, **colors)
         import_module(out, "memcpy", "<memcpy/get_params>", extents)
 
         layout = inner = add(out, csl.SectionOp("layout")).body.block
@@ -86,6 +103,7 @@ class _Program:
         )
         do(inner, "@set_tile_code", NameOp("x"), NameOp("y"), string(_PROGRAM), parameters)
         pointers = {symbol: _element_type(memory) for symbol, memory in self.exported.items()}
+        pointers |= {plan_symbol(number): "u32" for number in range(len(self.tables))}
         for symbol, kind in {**pointers, "steps": "i32"}.items():
             do(layout, "@export_name", string(symbol), LiteralOp(f"[*]{kind}"), LiteralOp("true"))
         do(layout, "@export_name", string("run"), LiteralOp("fn(i32, i32) void"))
@@ -95,6 +113,7 @@ class _Program:
         stages = [op for op in self.ops if isinstance(op, tasks.StageOp)]
         names = Names(op.sym_name.data for op in self.ops if isinstance(op, tasks.Global))
         names.taken.update(stage.sym_name.data for stage in stages)
+        names.taken.update(table.sym_name.data for table in self.tables)
         pointers = {s: names.fresh(f"{op.sym_name.data}_ptr") for s, op in self.exported.items()}
         memories = {memory.sym_name.data: memory for memory in self.memories}
         shared = Globals(names, memories, resumable=[stages[0].sym_name.data])
@@ -114,6 +133,9 @@ class _Program:
                 out.add_op(shared.descriptors.detach_op(op))
         add(out, csl.CommentOp("The program, in stages that never wait."))
         out.add_ops([*functions, resume])
+        if self.channel:
+            # The two libraries cannot each be a parameter of the other.
+            do(add(out, csl.FunctionOp("sign_off", {})).body.block, "host.sign_off")
         add(out, csl.CommentOp("Run time steps `first_step` to `end_step` - 1; see control.csl."))
         out.add_op(run)
         exports = add(out, csl.SectionOp("comptime")).body.block
@@ -132,8 +154,8 @@ class _Program:
         [scheduler] = [op for op in self.ops if isinstance(op, tasks.SchedulerOp)]
         parameters = StructOp(
             resume=NameOp("resume"),
-            release=NameOp("memcpy.unblock_cmd_stream"),
-            deferred_id=_id("local_task_id", scheduler.task_id),
+            release=NameOp("sign_off" if self.channel else "memcpy.unblock_cmd_stream"),
+            deferred_id=identifier("local_task_id", scheduler.task_id),
         )
         import_module(out, "control", "control.csl", parameters)
         if self.links:
@@ -144,14 +166,19 @@ class _Program:
                 ahead=LiteralOp(heading.upper()),
                 behind=LiteralOp(tile.OPPOSITES[heading].upper()),
                 parity=NameOp("parity"),
-                even_color=_id("color", link.even_color),
-                odd_color=_id("color", link.odd_color),
-                send_queue=_id("output_queue", link.send_queue),
-                receive_queue=_id("input_queue", link.receive_queue),
+                even_color=identifier("color", link.even_color),
+                odd_color=identifier("color", link.odd_color),
+                send_queue=identifier("output_queue", link.send_queue),
+                receive_queue=identifier("input_queue", link.receive_queue),
                 on_done=NameOp("control.transfer_done"),
-                done_id=_id("local_task_id", link.task_id),
+                done_id=identifier("local_task_id", link.task_id),
             )
             import_module(out, heading, "link.csl", parameters)
+        for dimension, name in enumerate(LINES):
+            if name in used:
+                import_line(out, name, dimension, rectangle_of(self.decomposition)[dimension])
+        if self.channel:
+            import_streams(out, self.channel, self.tables)
 
     def write_globals(self, out: Block, pointers: dict[str, str]) -> None:
         if self.memories:
@@ -181,11 +208,10 @@ class _Program:
             ]
             do(run.body.block, f"{link.heading.data}.connect", *neighbors[::sign])
         do(run.body.block, "control.run", NameOp("first_step"), NameOp("end_step"))
+        if self.channel:
+            remark = "so that the host can stream"
+            do(run.body.block, "memcpy.unblock_cmd_stream", remark=remark)
         return run
-
-
-def _id(kind: str, number: builtin.IntegerAttr[builtin.I64]) -> Expression:
-    return CallOp(f"@get_{kind}", LiteralOp(number.value.data))
 
 
 def _resume(stages: list[str]) -> csl.FunctionOp:

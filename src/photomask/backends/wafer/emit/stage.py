@@ -102,12 +102,23 @@ class _StageWriter:
                 self.write(op.true_region.block, add(out, csl.IfOp(self.value(op.cond))).then.block)
             case scf.ForOp():
                 self.write_loop(op, out)
+            case tasks.CallOp():
+                self.write_call(op, out)
             case tasks.SetOp():
                 self.write_assignments(op, out)
             case tasks.Transition():
                 self.write_transition(op, out)
             case _:
                 self.write_scalar(op, out)
+
+    def write_call(self, op: tasks.CallOp, out: Block) -> None:
+        """A call has effects, so it stays in its place even if its result is used only once."""
+        arguments = map(self.value, op.arguments)
+        if op.result is None:
+            do(out, op.callee.data, *arguments, remark=_source_line(op))
+        elif not isinstance(op.next_op, tasks.AwaitIfOp):
+            kind, call = type_name(op.result.type), CallOp(op.callee.data, *arguments)
+            self.locals[op.result] = self.declare(out, op.result.name_hint, kind, call)
 
     def write_scalar(self, op: Operation, out: Block) -> None:
         [result] = op.results
@@ -141,6 +152,8 @@ class _StageWriter:
         assert isinstance(value.owner, Operation)
         if isinstance(value.owner, dsd.LoadOp):
             return self.element(value.owner)
+        if isinstance(value.owner, tasks.CallOp):
+            return CallOp(value.owner.callee.data, *map(self.value, value.owner.arguments))
         return expression_of(value.owner, self.value)
 
     def length(self, value: SSAValue) -> Expression:
@@ -229,6 +242,10 @@ class _StageWriter:
         for name, expression in assignments.items():
             add(out, csl.AssignOp(NameOp(name), expression))
 
+    def write_await(self, transfers: int, then: SymbolRefAttr, out: Block) -> None:
+        count, stage = LiteralOp(transfers), self.shared.number_of(then)
+        do(out, "control.after_transfers", count, stage, remark=f"then {then.string_value()}")
+
     def write_transition(self, op: tasks.Transition, out: Block) -> None:
         match op:
             case tasks.GotoOp():
@@ -236,9 +253,11 @@ class _StageWriter:
             case tasks.DeferOp():
                 do(out, "control.schedule", self.shared.number_of(op.stage))
             case tasks.AwaitOp():
-                count, stage = LiteralOp(op.transfers.value.data), self.shared.number_of(op.stage)
-                remark = f"then {op.stage.string_value()}"
-                do(out, "control.after_transfers", count, stage, remark=remark)
+                self.write_await(op.transfers.value.data, op.stage, out)
+            case tasks.AwaitIfOp():
+                branch = add(out, csl.IfOp(self.value(op.started), has_else=True))
+                self.write_await(op.transfers.value.data, op.then, branch.then.block)
+                do(branch.otherwise.block, op.otherwise.string_value())
             case tasks.StepOp():
                 here = op.parent_op()
                 assert isinstance(here, tasks.StageOp)

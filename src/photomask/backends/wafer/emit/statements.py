@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypeVar
 
+from xdsl.dialects.builtin import I64, IntegerAttr
 from xdsl.ir import Block, Operation
 
 from photomask.dialects.csl import CallOp, DeclareOp, DoOp, Expression, LiteralOp
@@ -26,6 +27,11 @@ def do(block: Block, callee: str, *arguments: Expression, remark: str | None = N
 
 def string(text: str) -> Expression:
     return LiteralOp(f'"{text}"')
+
+
+def identifier(kind: str, number: IntegerAttr[I64]) -> Expression:
+    """A colour, a queue or a task id."""
+    return CallOp(f"@get_{kind}", LiteralOp(number.value.data))
 
 
 def import_module(block: Block, name: str, path: str, *parameters: Expression) -> None:

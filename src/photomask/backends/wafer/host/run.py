@@ -13,11 +13,12 @@ import sys
 import time
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from photomask.backends.wafer.host.staging import Staging, part, shape_of
+from photomask.backends.wafer.host.tables import SIGN_OFF, Table, tables_of
 
 FORMAT = 1
 MANIFEST = "program.json"
@@ -29,6 +30,11 @@ MOST_STEPS = 2**31 - 1
 
 class Refusal(Exception):
     """Something is wrong with the input."""
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    steps: int
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -44,26 +50,31 @@ class Wafer:
     def __init__(self, folder: Path, cmaddr: str | None = None) -> None:
         self.manifest = read_manifest(folder)
         sdk = importlib.import_module("cerebras.sdk.runtime.sdkruntimepybind")
-        self.copy_options = {
-            "streaming": False,
+        self.options = {
             "order": sdk.MemcpyOrder.ROW_MAJOR,
             "data_type": sdk.MemcpyDataType.MEMCPY_32BIT,
             "nonblock": False,
         }
         self.runtime = sdk.SdkRuntime(str(folder / "out"), cmaddr=cmaddr)
         self.arguments = [entry for entry in self.manifest["arguments"] if entry["symbol"]]
-        symbols = ["steps", *(entry["symbol"] for entry in self.arguments)]
+        exported = [*self.arguments, *self.manifest.get("tables", ())]
+        symbols = ["steps", *(entry["symbol"] for entry in exported)]
+        width, height = [*(self.manifest["parts"][a] for a in self.manifest["axes"]), 1][:2]
+        self.everywhere = 0, 0, width, height
         self.ids = {symbol: self.runtime.get_id(symbol) for symbol in symbols}
         self.runtime.load()
         self.runtime.run()
 
-    def run(self, arrays: Any, steps_per_launch: int = MOST_STEPS) -> float:
-        """Update the fields in `arrays`. Return the seconds that the steps took."""
+    def run(self, arrays: Any, steps_per_launch: int = MOST_STEPS) -> Outcome:
+        """Update the fields in `arrays`, and fill the output tables as their rows arrive."""
         check(self.manifest, arrays)
         for entry in self.arguments:
             self.upload(entry, arrays[entry["name"]])
+        tables = tables_of(self.manifest, arrays)
+        for table in tables:
+            self.upload_plan(table)
         started = time.perf_counter()
-        self.launch(steps_per_launch)
+        steps = self.launch(steps_per_launch, tables)
         seconds = time.perf_counter() - started
         # No field changes until all are back, so that a failure leaves them as they were.
         results = [
@@ -71,26 +82,29 @@ class Wafer:
         ]
         for entry, cells in results:
             part(arrays[entry["name"]], entry["bounds"], entry["written"])[...] = cells
-        return seconds
+        return Outcome(seconds, steps)
 
     def upload(self, entry: dict[str, Any], array: Any) -> None:
         if "bounds" not in entry:
-            width, height = [*(self.manifest["parts"][a] for a in self.manifest["axes"]), 1][:2]
-            data = np.full(
-                (height, width), array, np.float32 if array.dtype.kind == "f" else np.int32
-            )
-            self.copy_in(entry["symbol"], data, (0, 0, width, height))
+            number = array.astype(np.float32 if entry["dtype"] == "float32" else np.int32)
+            self.copy_to_all(entry["symbol"], number.reshape(1))
         elif entry["cells"]:
             staging = Staging(self.manifest, entry)
             staging.put(part(array, entry["bounds"], entry["cells"]), entry["cells"])
             self.copy_in(entry["symbol"], staging.data, staging.rectangle)
+
+    def upload_plan(self, table: Table) -> None:
+        symbol = table.entry["symbol"]
+        self.copy_to_all(symbol, np.array(table.header(slots=0), np.uint32))
+        for number, block in enumerate(table.blocks):
+            self.copy_in(symbol, table.plan(number), block.rectangle)
 
     def download(self, entry: dict[str, Any]) -> Any:
         staging = Staging(self.manifest, entry)
         self.copy_out(entry["symbol"], staging.data, staging.rectangle)
         return staging.get(entry["written"])
 
-    def launch(self, steps_per_launch: int) -> None:
+    def launch(self, steps_per_launch: int, tables: list[Table]) -> int:
         steps, end = np.zeros((1, 1), np.int32), 0
         # The program has finished when it stops short of the steps that it was allowed.
         while steps[0, 0] == end:
@@ -98,28 +112,67 @@ class Wafer:
                 raise Refusal(f"a run has fewer than {MOST_STEPS:,} steps; split it into several")
             first, end = end, min(end + steps_per_launch, MOST_STEPS)
             self.runtime.launch("run", np.int32(first), np.int32(end), nonblock=False)
+            if tables:
+                self.stream(tables)
             self.copy_out("steps", steps, (0, 0, 1, 1))
         if steps[0, 0] < 0:
             raise Refusal("the step of a loop is not positive, so the loop would never end")
+        return int(steps[0, 0])
+
+    def stream(self, tables: list[Table]) -> None:
+        """Serve the running program, as its notices ask, until every PE has stopped."""
+        while True:
+            number, rows = self.receive((0, 0, 1, 1), 2, np.uint32).ravel().tolist()
+            if number == SIGN_OFF:
+                self.receive(self.everywhere, 1, np.uint32)
+                return
+            table = tables[number]
+            if table.is_input:
+                for block, piece in zip(table.blocks, table.give(rows)):  # noqa: B905
+                    self.send(piece, block.rectangle)
+            else:
+                pieces = [self.receive(where, rows * slots) for where, slots in table.blocks]
+                table.take(rows, [piece.reshape(*piece.shape[:2], rows, -1) for piece in pieces])
+
+    def send(self, data: Any, rectangle: tuple[int, int, int, int]) -> None:
+        color, flat, each = self.manifest["color_from_host"], data.reshape(-1), data[0, 0].size
+        self.runtime.memcpy_h2d(color, flat, *rectangle, each, streaming=True, **self.options)
+
+    def receive(self, rectangle: tuple[int, int, int, int], each: int, dtype: Any = "f4") -> Any:
+        data = np.zeros((rectangle[3], rectangle[2], each), dtype)
+        color, flat = self.manifest["color_to_host"], data.reshape(-1)
+        self.runtime.memcpy_d2h(flat, color, *rectangle, each, streaming=True, **self.options)
+        return data
+
+    def copy_to_all(self, symbol: str, words: Any) -> None:
+        _, _, width, height = self.everywhere
+        self.copy_in(symbol, np.tile(words, (height, width, 1)), self.everywhere)
 
     def copy_in(self, symbol: str, data: Any, rectangle: tuple[int, int, int, int]) -> None:
-        flat, each = data.reshape(-1), data[0, 0].size
-        self.runtime.memcpy_h2d(self.ids[symbol], flat, *rectangle, each, **self.copy_options)
+        target, flat, each = self.ids[symbol], data.reshape(-1), data[0, 0].size
+        self.runtime.memcpy_h2d(target, flat, *rectangle, each, streaming=False, **self.options)
 
     def copy_out(self, symbol: str, data: Any, rectangle: tuple[int, int, int, int]) -> None:
-        flat, each = data.reshape(-1), data[0, 0].size
-        self.runtime.memcpy_d2h(flat, self.ids[symbol], *rectangle, each, **self.copy_options)
+        source, flat, each = self.ids[symbol], data.reshape(-1), data[0, 0].size
+        self.runtime.memcpy_d2h(flat, source, *rectangle, each, streaming=False, **self.options)
 
     def stop(self) -> None:
         self.runtime.stop()
 
 
+def is_table(entry: dict[str, Any]) -> bool:
+    return entry.get("kind") in ("input", "output")
+
+
 def check(manifest: dict[str, Any], arrays: Any) -> None:
     for entry in manifest["arguments"]:
-        name, shape, dtype = entry["name"], shape_of(entry.get("bounds")), np.dtype(entry["dtype"])
+        name, dtype = entry["name"], np.dtype(entry["dtype"])
+        shape = tuple(entry.get("shape", shape_of(entry.get("bounds"))))
         if name not in arrays:
             raise Refusal(f"{name} is missing; it must be {dtype} of shape {shape}")
         array = arrays[name]
+        if is_table(entry) and array.ndim:
+            shape = (len(array), *shape[1:])
         if array.shape != shape:
             raise Refusal(f"{name} has shape {array.shape}, but the program needs {shape}")
         kinds = "" if shape else {"f": "fiu", "i": "iu", "b": "b"}[dtype.kind]
@@ -133,12 +186,19 @@ def check(manifest: dict[str, Any], arrays: Any) -> None:
 
 def random_arrays(manifest: dict[str, Any]) -> dict[str, Any]:
     generator = np.random.default_rng(0)
-    return {
-        entry["name"]: generator.random(shape_of(entry["bounds"])).astype(np.float32)
-        if "bounds" in entry
-        else np.array(entry["default"]).astype(entry["dtype"])
-        for entry in manifest["arguments"]
-    }
+
+    def values(entry: dict[str, Any]) -> Any:
+        if "default" in entry:
+            return np.array(entry["default"])
+        if "bounds" in entry:
+            return generator.random(shape_of(entry["bounds"]))
+        if entry["kind"] == "points":
+            table = next(t for t in manifest["tables"] if t["points"] == entry["name"])
+            low, high = np.array(table["cells"]).T
+            return generator.uniform(low, high - 1, entry["shape"])
+        return (generator.random if entry["kind"] == "input" else np.zeros)(entry["shape"])
+
+    return {entry["name"]: values(entry).astype(entry["dtype"]) for entry in manifest["arguments"]}
 
 
 def load(path: Path) -> dict[str, Any]:
@@ -170,8 +230,10 @@ def save(path: Path, arrays: Any) -> None:
             partial.unlink()
 
 
-def fields_in(manifest: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
-    return {e["name"]: arrays[e["name"]] for e in manifest["arguments"] if "bounds" in e}
+def results_in(manifest: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
+    """The fields, and the output tables."""
+    results = (e for e in manifest["arguments"] if "bounds" in e or e.get("kind") == "output")
+    return {entry["name"]: arrays[entry["name"]] for entry in results}
 
 
 def serve(folder: Path, cmaddr: str | None) -> None:
@@ -180,8 +242,8 @@ def serve(folder: Path, cmaddr: str | None) -> None:
         reply: dict[str, Any]
         try:
             arrays = load(folder / REQUEST)
-            reply = {"seconds": wafer.run(arrays)}
-            save(folder / RESPONSE, fields_in(wafer.manifest, arrays))
+            reply = wafer.run(arrays)._asdict()
+            save(folder / RESPONSE, results_in(wafer.manifest, arrays))
         except Refusal as refusal:
             reply = {"error": str(refusal)}
         print(f"\n{MARKER}{json.dumps(reply)}", flush=True)
@@ -196,20 +258,21 @@ def run_once(folder: Path, options: argparse.Namespace) -> None:
         raise Refusal(f"cannot write {options.output}: there is no such folder")
     wafer = Wafer(folder, options.cmaddr)
     try:
-        seconds = wafer.run(arrays, options.steps_per_launch)
+        seconds, steps = wafer.run(arrays, options.steps_per_launch)
     except Refusal:
         wafer.stop()
         raise
     wafer.stop()
     if options.output:
-        save(options.output, fields_in(manifest, arrays))
-    print(f"the steps took {seconds:.3f} s", file=sys.stderr)
+        names = [entry["name"] for entry in manifest["arguments"]]
+        save(options.output, {name: arrays[name] for name in names if arrays[name].ndim})
+    print(f"{steps:,} steps took {seconds:.3f} s", file=sys.stderr)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Run the stencil program.", allow_abbrev=False)
     parser.add_argument("--input", type=Path, help="the arguments (.npz); default: seeded random")
-    parser.add_argument("--output", type=Path, help="where to write the final fields (.npz)")
+    parser.add_argument("--output", type=Path, help="where to write the arrays (.npz)")
     parser.add_argument("--cmaddr", help="IP:PORT of a real wafer; default: the SDK's simulator")
     parser.add_argument(
         "--steps-per-launch",

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from photomask.backends.interface import Arrays
+from photomask.backends.wafer.host.run import Outcome
 from photomask.errors import PhotomaskError
 
-# Runs the program on the arrays, reports the steps done as it goes, and gives their seconds.
-Runner = Callable[[Arrays, Callable[[int], None]], float]
+# Runs the program on the arrays, and reports the steps done as it goes.
+Runner = Callable[[Arrays, Callable[[int], None]], Outcome]
 
 
 @contextmanager
@@ -32,10 +33,10 @@ def simulated(folder: Path, flags: list[str], shuffle: int | None) -> Iterator[R
     with stand_ins(shuffle, on_tick):
         wafer = script["Wafer"](folder)
 
-    def run(arrays: Arrays, on_step: Callable[[int], None]) -> float:
+    def run(arrays: Arrays, on_step: Callable[[int], None]) -> Outcome:
         listeners[:] = [on_step]
         try:
-            return float(wafer.run(arrays))
+            return Outcome(*wafer.run(arrays))
         except script["Refusal"] as refusal:
             raise PhotomaskError(str(refusal)) from None
 

@@ -41,7 +41,7 @@ def vendor(folder: Path, flags: list[str], cmaddr: str | None) -> Iterator[Runne
     address = ["--cmaddr", cmaddr] if cmaddr else []
     with _Command(["cs_python", "run.py", "--serve", *address], folder) as server:
 
-        def run(arrays: Arrays, _on_step: Callable[[int], None]) -> float:
+        def run(arrays: Arrays, _on_step: Callable[[int], None]) -> script.Outcome:
             try:
                 return _serve(server, folder, arrays)
             except script.Refusal as refusal:
@@ -50,7 +50,7 @@ def vendor(folder: Path, flags: list[str], cmaddr: str | None) -> Iterator[Runne
         yield run
 
 
-def _serve(server: _Command, folder: Path, arrays: Arrays) -> float:
+def _serve(server: _Command, folder: Path, arrays: Arrays) -> script.Outcome:
     script.save(folder / script.REQUEST, arrays)
     server.ask()
     if (reply := server.reply()) is None:
@@ -59,7 +59,7 @@ def _serve(server: _Command, folder: Path, arrays: Arrays) -> float:
         raise script.Refusal(reply["error"])
     for name, field in script.load(folder / script.RESPONSE).items():
         arrays[name][...] = field
-    return float(reply["seconds"])
+    return script.Outcome(**reply)
 
 
 class _Command:

@@ -64,9 +64,9 @@ def _refuse(op: Operation, cause: str, remedy: str) -> NoReturn:
 
 def _check_types(op: Operation) -> None:
     for value in op.args if isinstance(op, func.FuncOp) else op.results:
-        kind = (
-            value.type.element_type if isinstance(value.type, stencil.StencilType) else value.type
-        )
+        kind = value.type
+        if isinstance(kind, stencil.StencilType | builtin.MemRefType):
+            kind = kind.element_type
         if kind == builtin.f64:
             cause = "a wafer has no f64, and narrowing it would change the results"
             _refuse(op, cause, f"write the program in f32, or {_ELSEWHERE}")

@@ -14,8 +14,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from photomask.backends.wafer.lowering.cursor import Cursor
 from photomask.backends.wafer.lowering.placement import direct_store, needs_snapshot, uses_of
+from photomask.backends.wafer.lowering.reductions import lower_reduction
 from photomask.backends.wafer.lowering.relays import hops_for, landing_of
-from photomask.dialects import tile
+from photomask.backends.wafer.lowering.tables import TableLowering
+from photomask.dialects import grid, stream, tile
 from photomask.dialects.decomp import ExchangeOp, decomposition_of
 from photomask.dialects.program import DEFAULT, Box, arguments_of, entry_function
 from photomask.passes.aliasing import origins
@@ -97,7 +99,7 @@ class _Bufferizer:
         self.homes: dict[SSAValue, dict[tuple[int, ...], SSAValue]] = {}
 
     def run(self) -> None:
-        families = self.survey_fields()
+        families, tables = self.survey_fields(), TableLowering(self.module)
         self.describe_arguments(families)
         for op in self.ops:
             match op:
@@ -110,6 +112,12 @@ class _Bufferizer:
                 case stencil.StoreOp() if op.temp not in self.direct:
                     source = self.homes[op.temp][self.centre]
                     self.copy(Cursor.before(op), source, op.field, Box.of(op.bounds))
+                case grid.ReduceOp():
+                    lower_reduction(op, self.homes[op.temp][self.centre], self.copy)
+                    Rewriter.erase_op(op)
+                case grid.InjectOp() | grid.SampleOp() | grid.SnapshotOp() | grid.RecordOp():
+                    tables.lower(op, lambda temp: self.homes[temp][self.centre])
+                    Rewriter.erase_op(op)
                 case scf.ForOp() if not any(isinstance(inner, scf.ForOp) for inner in op.body.ops):
                     op.attributes[tile.TIME_LOOP] = UnitAttr()
         for op in reversed(self.ops):
@@ -119,6 +127,7 @@ class _Bufferizer:
             buffer = tile.BufferType(_hull(family.local) or _PLACEHOLDER)
             Rewriter.replace_value_with_new_type(value, buffer)
         self.function.update_function_type()
+        tables.finish()
 
     def survey_fields(self) -> dict[SSAValue, _Family]:
         families = _families(self.function)
@@ -127,7 +136,7 @@ class _Bufferizer:
                 family, cells = families[op.field], Box.of(op.res.type)
                 if op not in self.snapshots:
                     family.local.append(self.with_margin(op.res))
-            elif isinstance(op, stencil.StoreOp):
+            elif isinstance(op, stencil.StoreOp | grid.InjectOp):
                 family, cells = families[op.field], Box.of(op.bounds)
                 family.written.append(cells)
             else:
@@ -151,6 +160,8 @@ class _Bufferizer:
                     "written": _hull(family.written),
                 }
                 cursor.add(tile.FieldOp(argument.name, bounds=Box.of(value.type), **boxes))
+            elif argument.kind != "scalar":
+                cursor.add(stream.ArrayOp(argument.name, argument.kind, argument.shape))
             else:
                 cursor.add(tile.ScalarOp(argument.name, given.data[DEFAULT]))
         self.function.arg_attrs = None

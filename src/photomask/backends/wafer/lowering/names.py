@@ -18,6 +18,7 @@ _TYPE_LIKE = re.compile(
 )
 # What every generated PE program declares.
 _OURS = "memcpy_params memcpy parity coordinates control math scalar resume stage run"
+_OURS += " reduce along_x along_y host sign_off"
 _RESERVED = frozenset(
     [*KEYWORDS, *_PREDEFINED.split(), *_OURS.split(), *HEADINGS, "first_step", "end_step"]
 )

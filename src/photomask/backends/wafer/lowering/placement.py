@@ -8,6 +8,7 @@ from xdsl.dialects import scf, stencil
 from xdsl.ir import Operation, SSAValue, Use
 
 from photomask.backends.wafer.lowering.relays import landing_of
+from photomask.dialects import grid
 from photomask.dialects.decomp import ExchangeOp, decomposition_of
 from photomask.dialects.program import Box
 from photomask.passes.aliasing import may_alias
@@ -57,7 +58,9 @@ def direct_store(result: SSAValue) -> stencil.StoreOp | None:
 
 
 def _touches(op: Operation, field: SSAValue) -> bool:
-    if isinstance(op, stencil.LoadOp | stencil.StoreOp) and may_alias(op.field, field):
+    if isinstance(op, stencil.LoadOp | stencil.StoreOp | grid.InjectOp) and may_alias(
+        op.field, field
+    ):
         return True
     return any(_lives_in(operand, field) for operand in op.operands)
 

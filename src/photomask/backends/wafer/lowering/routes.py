@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from photomask.backends.wafer.lowering.admit import machine_of
 from photomask.backends.wafer.lowering.resources import Resources
-from photomask.dialects import fabric, tasks
+from photomask.dialects import fabric, reduction, stream, tasks
 from photomask.dialects.tile import HEADINGS
 
 
@@ -22,12 +22,16 @@ class Route(ModulePass):
     runs the same rounds, so the nth send on a link always meets the nth receive. That rules out
     deadlock with queues of any depth: of the PEs that are furthest behind, each has neighbours
     that have started its round too. A PE that runs ahead just waits, its data held in the queues.
+
+    Reductions borrow the links. All tables share one channel to the host.
     """
 
     name = "wafer-route"
 
     def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
         used = {inner.heading.data for inner in op.walk() if isinstance(inner, fabric.ShiftOp)}
+        combined = {c.dimension.value.data for c in op.walk() if isinstance(c, reduction.CombineOp)}
+        used |= {name for name, heading in HEADINGS.items() if heading.dimension in combined}
         resources = Resources(machine_of(op))
         colors = {name: (resources.color(), resources.color()) for name in HEADINGS if name in used}
         for name, (even, odd) in colors.items():
@@ -42,3 +46,14 @@ class Route(ModulePass):
             )
             op.body.block.add_op(link)
         op.body.block.add_op(tasks.SchedulerOp(resources.task_id()))
+        if roles := {table.role.data for table in op.ops if isinstance(table, stream.TableOp)}:
+            op.body.block.add_op(_channel(resources, receives="inject" in roles))
+
+
+def _channel(resources: Resources, receives: bool) -> stream.ChannelOp:
+    """A stream runs alone: with no link, and never both ways at once."""
+    ids = {"send_color": resources.color(), "send_queue": resources.output_queue("to the host")}
+    if receives:
+        ids["receive_color"] = resources.color()
+        ids["receive_queue"] = resources.input_queue("from the host")
+    return stream.ChannelOp(**ids, task_id=resources.task_id())

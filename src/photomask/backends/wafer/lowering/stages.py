@@ -10,9 +10,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from photomask.backends.wafer.lowering.calls import LibraryOp, lower_to_calls
 from photomask.backends.wafer.lowering.cursor import Cursor
 from photomask.backends.wafer.lowering.names import Names
-from photomask.dialects import fabric, tasks, tile
+from photomask.dialects import fabric, grid, stream, tasks, tile
 from photomask.dialects.program import entry_function
 from photomask.passes.scalars import constant_of
 
@@ -47,7 +48,7 @@ class _Splitter:
     def __init__(self, module: builtin.ModuleOp) -> None:
         self.module = module
         self.function = entry_function(module)
-        self.names = Names()
+        self.names = Names(op.sym_name.data for op in module.ops if isinstance(op, stream.TableOp))
         self.globals: dict[SSAValue, tasks.Global] = {}
         self.stages: list[tasks.StageOp] = []
 
@@ -91,7 +92,9 @@ class _Splitter:
                 self.enter(callback)
             elif isinstance(op, scf.ForOp) and _can_suspend(op):
                 self.split_loop(op, headings)
-            elif not isinstance(op, tile.AllocOp):
+            elif isinstance(op, LibraryOp):
+                lower_to_calls(op, self)
+            elif not isinstance(op, tile.AllocOp | grid.UntilOp):
                 self.cursor.move(op)
 
     def split_loop(self, loop: scf.ForOp, headings: dict[fabric.AwaitOp, list[str]]) -> None:
@@ -111,6 +114,9 @@ class _Splitter:
 
         self.enter(head)
         more = self.cursor.value(arith.CmpiOp(counter, loop.ub, "slt"))
+        if until := grid.until_of(loop):
+            goes_on = arith.XOrIOp(until.done, self.cursor.constant(1, builtin.i1))
+            more = self.cursor.value(arith.AndIOp(more, self.cursor.value(goes_on)))
         gate = self.stage("next_step") if is_time else body
         self.cursor.add(tasks.BranchOp(more, gate, after))
         if is_time:
