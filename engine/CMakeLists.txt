@@ -15,6 +15,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_engine NOMINSIZE
   src/bindings.cpp
   src/burst.cpp
+  src/compute.cpp
   src/config_space.cpp
   src/core.cpp
   src/host.cpp

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "compute.hpp"
 #include "operation.hpp"
 #include "transport.hpp"
 

@@ -1,4 +1,4 @@
-// The life of a vector operation: starting it, computing some of its elements, and ending it.
+// The life of a vector operation: starting it and ending it.
 // When elements come from or go to the fabric is decided in transport.cpp.
 #pragma once
 
@@ -19,14 +19,6 @@ Outcome start_operation(Wafer& wafer, Pe& pe, const VectorOperation& type,
 Outcome access_element(Wafer& wafer, Pe& pe, const Instruction& instruction, u64 element);
 
 Dsr& find_dsr(Pe& pe, u8 id);
-
-// How many more elements it can compute, if the fabric keeps up.
-u32 capacity(Pe& pe, const Operation& operation);
-
-// Computes `count` elements, at most capacity(). `inputs` holds wavelets for each fabric source,
-// by slot. Returns the wavelets to send, which are in `scratch` or in the PE's memory.
-const u8* compute(Wafer& wafer, Pe& pe, Operation& operation, u32 count,
-                  const std::array<const u8*, 4>& inputs, u32* scratch);
 
 // Applies the full or empty action of the FIFO that holds it up. Returns whether that ended it.
 bool handle_fifo_stall(Wafer& wafer, Pe& pe, Operation& operation);

@@ -1,6 +1,7 @@
 #include "transport.hpp"
 
 #include "burst.hpp"
+#include "compute.hpp"
 #include "operation.hpp"
 
 namespace photomask {
