@@ -113,6 +113,7 @@ def test_repeated_runs_make_one_entry_in_the_report(tmp_path):
 
     assert 0 < kernel.pop("sram_bytes") < 48 * 1024
     assert kernel.pop("seconds") > 0
+    assert {key: kernel.pop(key) for key in ("axes", "tile", "chunk")}
     assert kernel.pop("error") < 1e-6
     assert kernel == {
         "name": "decay",
@@ -123,6 +124,8 @@ def test_repeated_runs_make_one_entry_in_the_report(tmp_path):
         "points": 16,
         "cycles_per_step": None,
         "pes": 6,
+        "residual": None,
+        "converged": None,
     }
 
 

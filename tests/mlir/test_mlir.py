@@ -99,7 +99,7 @@ def test_files_saved_on_windows(tmp_path, encoding):
         (ADD, "%y = math.round %x : f32", 7, "math.round is not supported"),
         (ADD, "%y = quantum.flip %x : f32", 7, "quantum.flip is not a supported operation"),
         ("  func.return", "  %c = stencil.alloc : !field\nfunc.return", 11, "as an argument"),
-        ("%b: !field", "%b: !field, %m: memref<4xf32>", 3, "arg2 has the unsupported type"),
+        ("%b: !field", "%b: !field, %m: tensor<4xf32>", 3, "arg2 has the unsupported type"),
         ("func.func @", "func.func private @", 1, "one public function, but this has 0"),
         ("func.return\n}", "func.return\n}\nfunc.func @b() { func.return }", 13, "this has 2"),
     ],

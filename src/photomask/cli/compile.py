@@ -19,6 +19,6 @@ def main(options: Namespace) -> int:
     executable = program.executable
     executable.save(options.folder)
     which = ", the script's first stencil," if is_script(options.program) else ""
-    tell(f"{program.name}{which} on {target}: {footprint(executable.pes, executable.sram_bytes)}")
+    tell(f"{program.name}{which} on {target}: {footprint(executable)}")
     tell(f"wrote {', '.join(executable.sources)} to {options.folder}")
     return 0

@@ -128,6 +128,17 @@ def axes_of(access: stencil.AccessOp) -> tuple[int, ...]:
     return tuple(access.offset_mapping or range(len(access.offset)))
 
 
+def copied_by(temp: SSAValue) -> SSAValue | None:
+    """The temp of which `temp` is a plain copy, if it is one."""
+    apply = temp.owner
+    if not isinstance(apply, stencil.ApplyOp) or len(apply.region.block.ops) != 2:
+        return None
+    access = apply.region.block.first_op
+    if not isinstance(access, stencil.AccessOp) or any(access.offset) or len(apply.args) != 1:
+        return None
+    return apply.args[0] if len(access.offset) == apply.get_rank() else None
+
+
 def location_of(op: Operation) -> Location | None:
     """Where the user wrote `op`, or else the nearest operation around it."""
     if isinstance(place := op.location, FileLineColLoc):

@@ -14,23 +14,33 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
 from photomask.backends.interface import Arrays
-from photomask.dialects.program import Argument, arguments_of, entry_function, location_of
+from photomask.dialects.program import Argument, Box, arguments_of, entry_function, location_of
 from photomask.errors import Location, PhotomaskError
 from photomask.files import replacing
 from photomask.progress import tell, warn
 
+_SHAPES = {
+    "field": "a field includes its halo",
+    "scalar": "a scalar is a 0-d array",
+    "points": "each point is a row of coordinates",
+}
+
 
 def random_arguments(module: ModuleOp) -> Arrays:
-    """Seeded values in [0, 1) for the fields, and the defaults of the scalars."""
+    """Seeded values in [0, 1) for fields and series, points anywhere, and the scalars' defaults."""
     arguments = arguments_of(module)
     _require_memory(module, arguments)
     generator = np.random.default_rng(0)
     arrays = {}
-    for name, dtype, shape, default in arguments:
-        arrays[name] = np.empty(shape, dtype) if shape else np.array(default).astype(dtype)
+    for value, argument in zip(entry_function(module).args, arguments, strict=True):
+        name, dtype, shape, default, kind = argument
+        arrays[name] = np.zeros(shape, dtype) if shape else np.array(default).astype(dtype)
         # Plane by plane, as the generator gives f64 and the whole could be large.
-        for plane in np.atleast_2d(arrays[name]) if shape else ():
+        for plane in np.atleast_2d(arrays[name]) if kind in ("field", "input") else ():
             plane[...] = generator.random(plane.shape)
+        if kind == "points":
+            box = Box.of(next(iter(value.uses)).operation.properties["bounds"])
+            arrays[name][...] = generator.uniform(box.low, np.subtract(box.high, 1), shape)
     scalars = "".join(f", {a.name} = {arrays[a.name]!s}" for a in arguments if not a.shape)
     tell(f"no --input: the fields are seeded random values{scalars}")
     return arrays
@@ -90,9 +100,11 @@ def _read_npz(path: Path) -> dict[str, NDArray[Any]]:
 
 def _fault(argument: Argument, array: NDArray[Any]) -> tuple[str, str] | None:
     """Why `array` cannot be this argument, and what to do about it."""
-    name, dtype, shape, _ = argument
+    name, dtype, shape, _, kind = argument
+    if kind in ("input", "output") and array.ndim:
+        shape = (len(array), *shape[1:])
     if array.shape != shape:
-        remedy = "a field includes its halo" if shape else "a scalar is a 0-d array"
+        remedy = _SHAPES.get(kind, "a table has a row for each time that it is read or written")
         return f"{name} has shape {array.shape}, but the program needs {shape}", remedy
     if array.dtype.newbyteorder("=") == dtype:
         return None

@@ -4,24 +4,33 @@ A result passes if every field is within `TOLERANCE` of the reference, as a frac
 largest value. Targets order and fuse their arithmetic differently, and over a long run that alone
 can exceed the tolerance. So a near miss is heard again: the reference is run in f64, and the target
 passes if it is about as close to that as the reference itself came in the program's own precision.
+
+Rounding may also end a converging loop a little sooner or later; the reference then takes the
+target's steps. A recorded scalar is often a small difference of large values, so it is measured
+against the fields where they are larger.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
 
 from photomask.backends.interface import Arrays
 from photomask.backends.reference import evaluate
+from photomask.dialects.program import arguments_of
 from photomask.progress import Progress
 
 TOLERANCE = 1e-5
 # Rounding excuses no more than this, or a chaotic program would excuse anything.
 _ROUNDING_LIMIT = 1e-3
 _ROUNDING_FACTOR = 4
+# By what fraction, besides one step, the length of a converging loop may differ.
+_STEP_SLACK = 0.02
 # Wafers treat subnormals as zero, so a field that has decayed this far is noise.
 _NEGLIGIBLE = float(np.finfo(np.float32).tiny) / TOLERANCE
 
@@ -39,9 +48,18 @@ class _Difference(NamedTuple):
     cell: str
 
 
-def judge(module: ModuleOp, inputs: Arrays, results: Arrays) -> Verdict:
+def judge(module: ModuleOp, inputs: Arrays, results: Arrays, steps: int) -> Verdict:
     """Compare `results` with what the reference makes of `inputs`, which are left as they are."""
-    expected = _reference(module, inputs, in_double=False)
+    expected, wanted = _reference(module, inputs, in_double=False)
+    stop = steps if sum(isinstance(op, scf.ForOp) for op in module.walk()) == 1 else None
+    if abs(steps - wanted) > 1 + _STEP_SLACK * wanted:
+        remedy = "a tolerance near the rounding error makes the count erratic: raise it"
+        return Verdict(False, None, f"it took {steps:,} steps, the reference {wanted:,}", remedy)
+    if steps != wanted:
+        expected, _ = _reference(module, inputs, in_double=False, stop=stop)
+    records = [a.name for a in arguments_of(module) if a.kind == "output" and len(a.shape) == 1]
+    fields = [a.name for a in arguments_of(module) if a.kind == "field"]
+    least = dict.fromkeys(records, max((_largest(expected[name]) for name in fields), default=0))
     if _all_finite(inputs) and not _all_finite(expected):
         return Verdict(
             False,
@@ -49,16 +67,16 @@ def judge(module: ModuleOp, inputs: Arrays, results: Arrays) -> Verdict:
             "the reference itself reaches NaN or infinity, so nothing can be compared",
             "look for an unstable time step, a division by zero or the root of a negative number",
         )
-    error, cell = _difference(results, expected)
+    error, cell = _difference(results, expected, least)
     if error == np.inf:
         return Verdict(False, None, cell)
     measured = f"max error {error:.2g} of the largest value"
     if error <= TOLERANCE:
         return Verdict(True, error, f"{measured} (tolerance {TOLERANCE:g})")
 
-    exact = _reference(module, inputs, in_double=True)
-    rounding = _difference(expected, exact).error
-    if _difference(results, exact).error > _ROUNDING_FACTOR * rounding:
+    exact, _ = _reference(module, inputs, in_double=True, stop=stop)
+    rounding = _difference(expected, exact, least).error
+    if _difference(results, exact, least).error > _ROUNDING_FACTOR * rounding:
         return Verdict(False, error, f"{measured} (tolerance {TOLERANCE:g}): {cell}")
     summary = f"{measured}; rounding alone moves the reference by {rounding:.2g}"
     if error <= _ROUNDING_LIMIT:
@@ -66,34 +84,45 @@ def judge(module: ModuleOp, inputs: Arrays, results: Arrays) -> Verdict:
     return Verdict(False, error, summary, "the program amplifies rounding: check fewer steps")
 
 
-def _reference(module: ModuleOp, inputs: Arrays, in_double: bool) -> Arrays:
+def _reference(
+    module: ModuleOp, inputs: Arrays, in_double: bool, stop: int | None = None
+) -> tuple[Arrays, int]:
+    """The results, and the steps taken."""
     arrays = {
         name: array.astype(np.float64 if in_double and array.dtype.kind == "f" else array.dtype)
         for name, array in inputs.items()
     }
     with Progress("checking against the reference") as progress:
-        evaluate(module, arrays, progress.update, in_double=in_double)
-    return arrays
+        steps = evaluate(module, arrays, progress.update, in_double=in_double, stop_after=stop)
+    return arrays, steps
 
 
 def _all_finite(arrays: Arrays) -> bool:
     return all(np.isfinite(array).all() for array in arrays.values())
 
 
-def _difference(actual: Arrays, expected: Arrays) -> _Difference:
-    fields = [name for name, array in expected.items() if array.ndim]
-    differences = (_field_difference(name, actual[name], expected[name]) for name in fields)
+def _largest(array: NDArray[Any]) -> float:
+    return float(np.abs(array).max(initial=0, where=np.isfinite(array)))
+
+
+def _difference(actual: Arrays, expected: Arrays, least: Mapping[str, float]) -> _Difference:
+    differences = (
+        _field_difference(name, actual[name], array, least.get(name, 0))
+        for name, array in expected.items()
+        if array.ndim and array.size
+    )
     return max(differences, default=_Difference(0.0, ""))
 
 
-def _field_difference(name: str, actual: NDArray[Any], expected: NDArray[Any]) -> _Difference:
+def _field_difference(
+    name: str, actual: NDArray[Any], expected: NDArray[Any], least: float
+) -> _Difference:
     with np.errstate(all="ignore"):
         gap = np.abs(np.subtract(actual, expected, dtype=np.float64))
     gap[np.isnan(gap)] = np.inf
     gap[(actual == expected) | (np.isnan(actual) & np.isnan(expected))] = 0
-    largest = float(np.abs(expected).max(initial=0, where=np.isfinite(expected)))
     worst = np.unravel_index(gap.argmax(), gap.shape)
     cell = (
         f"{name}{[int(i) for i in worst]} is {actual[worst]!s}, but should be {expected[worst]!s}"
     )
-    return _Difference(float(gap[worst]) / max(largest, _NEGLIGIBLE), cell)
+    return _Difference(float(gap[worst]) / max(_largest(expected), least, _NEGLIGIBLE), cell)

@@ -10,11 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 
 from photomask.backends.interface import Arrays, TargetOptions
 from photomask.backends.reference import count_steps
-from photomask.dialects.program import Box, entry_function, location_of
+from photomask.dialects.program import Box, copied_by, entry_function, location_of
 from photomask.driver.comparison import Verdict, judge
 from photomask.driver.report import Report
 from photomask.driver.targets import REFERENCE, compile_for
 from photomask.progress import Progress
+
+_PLACEMENT = ("pes", "sram_bytes", "axes", "tile", "chunk")
 
 
 class Program:
@@ -32,19 +34,23 @@ class Program:
 
     def run(self, arrays: Arrays, check: bool) -> tuple[Report, Verdict | None]:
         """Update the fields in place. With `check`, any target but the reference is judged."""
-        steps = count_steps(self._module, arrays)
+        steps = most = count_steps(self._module, arrays)
         judged = check and self.target != REFERENCE
         inputs = {name: array.copy() for name, array in arrays.items()} if judged else {}
         with Progress(f"{self.name} on {self.target}") as progress:
-            progress.update(0, steps)
-            seconds = self.executable.run(arrays, progress.update)
-        pes, sram_bytes = self.executable.pes, self.executable.sram_bytes
-        report = Report(
-            self.name, self.target, steps, self._points, seconds, pes=pes, sram_bytes=sram_bytes
-        )
+
+            def on_progress(done: int, total: int) -> None:
+                nonlocal steps
+                steps = done
+                progress.update(done, total)
+
+            progress.update(0, most)
+            seconds = self.executable.run(arrays, on_progress)
+        placement = {name: getattr(self.executable, name) for name in _PLACEMENT}
+        report = Report(self.name, self.target, steps, self._points, seconds, **placement)
         if not judged:
             return report, None
-        verdict = judge(self._module, inputs, arrays)
+        verdict = judge(self._module, inputs, arrays, steps)
         return replace(report, error=verdict.error), verdict
 
 
@@ -52,11 +58,8 @@ def _points_per_step(module: ModuleOp) -> int:
     """The largest range that a step computes. Set-up and plain copies count only if that is all."""
 
     def importance(store: stencil.StoreOp) -> tuple[bool, bool, int]:
-        apply = store.temp.owner
-        assert isinstance(apply, stencil.ApplyOp)
-        first, *rest = apply.region.block.ops
-        copies = isinstance(first, stencil.AccessOp) and not any(first.offset) and len(rest) == 1
-        return isinstance(store.parent_op(), scf.ForOp), not copies, Box.of(store.bounds).size
+        computes = copied_by(store.temp) is None
+        return isinstance(store.parent_op(), scf.ForOp), computes, Box.of(store.bounds).size
 
     stores = (op for op in module.walk() if isinstance(op, stencil.StoreOp))
     return max(map(importance, stores), default=(0,))[-1]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from photomask.backends.interface import Executable
 from photomask.files import replacing
 
 _VERSION = 1
@@ -30,6 +31,15 @@ class Report:
     pes: int | None = None
     # Of the fullest PE, code included.
     sram_bytes: int | None = None
+    # The grid's axes that lie along the fabric's x and y.
+    axes: tuple[int, ...] | None = None
+    # The cells that one PE holds, along each axis of the grid.
+    tile: tuple[int, ...] | None = None
+    # The cells in one chunk of an exchange.
+    chunk: int | None = None
+    # Of a run with `until`: the last residual, if it is finite, and whether it was small enough.
+    residual: float | None = None
+    converged: bool | None = None
     # Difference from the reference, as a fraction of the largest value, if the run was checked.
     error: float | None = None
 
@@ -47,15 +57,23 @@ class Report:
         steps = "1 step" if self.steps == 1 else f"{self.steps:,} steps"
         text = f"{self.name} on {self.target}: {steps} of {self.points:,} points"
         text += f" in {self.seconds:.3g} s"
+        if self.converged is not None:
+            residual = "not finite" if self.residual is None else f"{self.residual:.3g}"
+            text += f"; {'converged' if self.converged else 'NOT converged'}, residual {residual}"
         if self.pes is not None:
-            text += f"; {footprint(self.pes, self.sram_bytes)}"
+            text += f"; {footprint(self)}"
         return text
 
 
-def footprint(pes: int | None, sram_bytes: int | None) -> str:
-    if pes == 1:
-        return f"1 PE, holding {sram_bytes:,} bytes"
-    return f"{pes:,} PEs, the fullest holding {sram_bytes:,} bytes"
+def footprint(of: Report | Executable) -> str:
+    """How a program lies on a wafer, in words."""
+    text = "1 PE, holding" if of.pes == 1 else f"{of.pes:,} PEs, the fullest holding"
+    choices = [f"tile {'x'.join(map(str, of.tile))}"] if of.tile else []
+    if of.axes:
+        choices.append(f"{'axes' if of.axes[1:] else 'axis'} {','.join(map(str, of.axes))} across")
+    if of.chunk:
+        choices.append(f"chunks of {of.chunk:,}")
+    return f"{text} {of.sram_bytes:,} bytes" + (f" ({', '.join(choices)})" if choices else "")
 
 
 def write_reports(path: Path, reports: Iterable[Report]) -> None:

@@ -6,7 +6,7 @@ Outside the command line the session is a plain one that changes nothing and kee
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -19,6 +19,9 @@ from photomask.driver.targets import REFERENCE
 from photomask.errors import PhotomaskError
 from photomask.progress import tell, warn
 
+# A front end's last word on a run, even one that fails its check.
+Finish = Callable[[Report], Report]
+
 
 class Session:
     def options_for(self, target: str | None) -> TargetOptions:
@@ -28,9 +31,11 @@ class Session:
     def compile(self, module: ModuleOp, options: TargetOptions) -> Program:
         return Program(module, options)
 
-    def run(self, program: Program, arrays: Arrays, check: bool = False) -> Report:
+    def run(
+        self, program: Program, arrays: Arrays, check: bool = False, finish: Finish | None = None
+    ) -> Report:
         report, verdict = program.run(arrays, check)
-        report = self.record(program, report)
+        report = self.record(program, finish(report) if finish else report)
         if verdict and not verdict.passed:
             cause = f"{program.name} on {program.target} fails its check: {verdict.summary}"
             raise CheckFailed(cause, program.location, verdict.remedy)
@@ -65,11 +70,13 @@ class CommandSession(Session):
             return self.options
         return replace(self.options, target=target)
 
-    def run(self, program: Program, arrays: Arrays, check: bool = False) -> Report:
+    def run(
+        self, program: Program, arrays: Arrays, check: bool = False, finish: Finish | None = None
+    ) -> Report:
         if self.strict and (reason := self._why_on_host(program)):
             cause = f"{program.name} stays on the host: {reason}"
             raise PhotomaskError(cause, program.location, "remove that target, or --strict")
-        return super().run(program, arrays, check or self.check)
+        return super().run(program, arrays, check or self.check, finish)
 
     def record(self, program: Program, report: Report) -> Report:
         key = (program.location, report.name, report.target, report.points, report.pes)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from photomask.backends.interface import Arrays, OnProgress
+from photomask.backends.reference.cells import Cells, corners
 from photomask.backends.reference.scalars import Meaning, meaning_of
+from photomask.dialects import grid
 from photomask.dialects.program import (
     DTYPES,
     Box,
@@ -25,23 +28,38 @@ from photomask.errors import PhotomaskError
 
 # An apply is evaluated in slabs of about this many cells, so that its values stay small.
 _SLAB_CELLS = 1 << 16
-_StencilOp = stencil.LoadOp | stencil.ApplyOp | stencil.StoreOp
+_REDUCTIONS: dict[str, Callable[[NDArray[Any]], Any]] = {
+    "sum": lambda cells: cells.sum(dtype=np.float64),
+    "min": np.min,
+    "max": np.max,
+}
 
 
 def evaluate(
-    module: ModuleOp, arguments: Arrays, on_progress: OnProgress, *, in_double: bool = False
-) -> None:
-    """Run the program on `arguments`, in place.
+    module: ModuleOp,
+    arguments: Arrays,
+    on_progress: OnProgress,
+    *,
+    in_double: bool = False,
+    stop_after: int | None = None,
+) -> int:
+    """Run the program on `arguments`, in place; return the steps that it took.
 
-    With `in_double` every float is an f64, as the arguments must then be.
+    With `in_double` every float is an f64, as the arguments must then be. With `stop_after`, that
+    many steps end a loop in place of its `grid.until`.
     """
     total = count_steps(module, arguments)
     on_progress(0, total)
-    _Evaluator(lambda done: on_progress(done, total), in_double).run(module, arguments)
+    evaluator = _Evaluator(lambda done: on_progress(done, total), in_double, stop_after)
+    evaluator.run(module, arguments)
+    if _has_loop(entry_function(module).body.block):
+        return evaluator.steps
+    on_progress(1, 1)
+    return 1
 
 
 def count_steps(module: ModuleOp, arguments: Arrays) -> int:
-    """How often the innermost loops run, all told. A program without a loop is one step."""
+    """How often the innermost loops run, if none ends early. A program without one is a step."""
     counter = _Counter()
     counter.run(module, arguments)
     return counter.steps if _has_loop(entry_function(module).body.block) else 1
@@ -49,17 +67,6 @@ def count_steps(module: ModuleOp, arguments: Arrays) -> int:
 
 def _has_loop(block: Block) -> bool:
     return any(isinstance(op, scf.ForOp) for op in block.ops)
-
-
-class _Cells(NamedTuple):
-    """A field or a temp: an array, and the coordinates of its first cell."""
-
-    array: NDArray[Any]
-    origin: tuple[int, ...]
-
-    def within(self, box: Box) -> NDArray[Any]:
-        ranges = zip(box.low, box.high, self.origin, strict=True)
-        return self.array[tuple(slice(low - first, high - first) for low, high, first in ranges)]
 
 
 class _Counter:
@@ -75,8 +82,8 @@ class _Counter:
         body = entry_function(module).body.block
         inputs: list[Any] = []
         for value, argument in zip(body.args, arguments_of(module), strict=True):
-            array = arguments[argument.name]
-            inputs.append(_Cells(array, Box.of(value.type).low) if argument.shape else array)
+            array, is_field = arguments[argument.name], argument.kind == "field"
+            inputs.append(Cells(array, Box.of(value.type).low) if is_field else array)
         with np.errstate(all="ignore"):
             self.run_block(body, inputs, self.execute)
 
@@ -100,14 +107,15 @@ class _Counter:
     def execute(self, op: Operation) -> Sequence[Any]:
         if isinstance(op, scf.ForOp):
             return self.loop(op)
-        if isinstance(op, _StencilOp):
+        if op.dialect_name() in ("stencil", "grid"):
             return self.execute_stencil(op)
         if op not in self._meanings:
             self._meanings[op] = meaning_of(op, self.dtype(op.results[0].type))
         return [self._meanings[op](*self.operands(op))]
 
-    def execute_stencil(self, op: _StencilOp) -> Sequence[Any]:
-        return [None] * len(op.results)
+    def execute_stencil(self, op: Operation) -> Sequence[Any]:
+        # No loop bound depends on a reduction, so any number will do.
+        return [np.zeros((), np.float32)] * len(op.results)
 
     def loop(self, loop: scf.ForOp) -> Sequence[Any]:
         first, last, step = (int(self.values[bound]) for bound in (loop.lb, loop.ub, loop.step))
@@ -116,28 +124,46 @@ class _Counter:
             raise PhotomaskError(cause, location_of(loop), "use a positive step")
         carried = [self.values[value] for value in loop.iter_args]
         innermost = not _has_loop(loop.body.block)
-        if innermost and self.may_skip(loop):
-            self.steps += max(0, -((first - last) // step))
-            return carried
-        counter_type = DTYPES[loop.lb.type]
+        counter_type, steps_before = DTYPES[loop.lb.type], self.steps
         for counter in range(first, last, step):
+            if self.ends_early(loop, carried):
+                break
             inputs = [np.asarray(counter, counter_type), *carried]
             carried = self.run_block(loop.body.block, inputs, self.execute)
             if innermost:
                 self.finish_step()
+            if self.may_skip(loop):
+                self.steps += (self.steps - steps_before) * ((last - first - 1) // step)
+                break
         return carried
 
+    def ends_early(self, loop: scf.ForOp, carried: Sequence[Any]) -> bool:
+        return False
+
     def may_skip(self, loop: scf.ForOp) -> bool:
-        return not any(result.uses and result.type in DTYPES for result in loop.res)
+        """Whether one pass through the loop tells enough about the others."""
+        scalars = [result for result in loop.res if result.type in DTYPES]
+        users = [use.operation for result in scalars for use in result.uses]
+        matters = any(not isinstance(user, grid.RecordOp) for user in users)
+        return grid.until_of(loop) is not None or not (matters or _has_loop(loop.body.block))
 
     def finish_step(self) -> None:
         self.steps += 1
 
 
 class _Evaluator(_Counter):
-    def __init__(self, on_step: Callable[[int], None], in_double: bool) -> None:
+    def __init__(self, on_step: Callable[[int], None], in_double: bool, stop: int | None) -> None:
         super().__init__(in_double)
         self._on_step = on_step
+        self._stop = stop
+        self._times_reached: Counter[Operation] = Counter()
+
+    def ends_early(self, loop: scf.ForOp, carried: Sequence[Any]) -> bool:
+        if (until := grid.until_of(loop)) is None:
+            return False
+        if self._stop is not None:
+            return self.steps >= self._stop
+        return bool(carried[list(loop.body.block.args).index(until.done) - 1])
 
     def may_skip(self, loop: scf.ForOp) -> bool:
         return False
@@ -146,20 +172,53 @@ class _Evaluator(_Counter):
         super().finish_step()
         self._on_step(self.steps)
 
-    def execute_stencil(self, op: _StencilOp) -> Sequence[Any]:
-        if isinstance(op, stencil.ApplyOp):
-            return self._apply(op)
-        if isinstance(op, stencil.LoadOp):
-            box = Box.of(op.res.type)
-            return [_Cells(self.values[op.field].within(box).copy(), box.low)]
-        box = Box.of(op.bounds)
-        self.values[op.field].within(box)[...] = self.values[op.temp].within(box)
+    def execute_stencil(self, op: Operation) -> Sequence[Any]:
+        match op:
+            case stencil.ApplyOp():
+                return self._apply(op)
+            case stencil.LoadOp():
+                box = Box.of(op.res.type)
+                return [Cells(self.values[op.field].within(box).copy(), box.low)]
+            case stencil.StoreOp():
+                self._cells(op.field, op.bounds)[...] = self._cells(op.temp, op.bounds)
+            case grid.ExtendOp():
+                domain, wanted = Box.of(op.bounds), Box.of(op.res.type)
+                return [self.values[op.temp].extended(domain, op.kinds, wanted)]
+            case grid.ReduceOp():
+                total = _REDUCTIONS[op.kind.data](self._cells(op.temp, op.bounds))
+                return [np.asarray(total).astype(self.dtype(op.res.type))]
+            case _ if isinstance(op, grid.TableOp):
+                self._times_reached[op] += 1
+                every = op.every.value.data if isinstance(op, grid.SnapshotOp) else 1
+                rows, early = divmod(self._times_reached[op], every)
+                if not early and rows <= len(table := self.values[op.table]):
+                    self._take_row(op, table[rows - 1, ...])
         return []
 
-    def _apply(self, apply: stencil.ApplyOp) -> list[_Cells]:
+    def _cells(self, value: SSAValue, bounds: Attribute) -> NDArray[Any]:
+        held: Cells = self.values[value]
+        return held.within(Box.of(bounds))
+
+    def _take_row(self, op: grid.TableOp, row: NDArray[Any]) -> None:
+        match op:
+            case grid.RecordOp():
+                row[...] = self.values[op.value]
+            case grid.SnapshotOp():
+                row[...] = self._cells(op.temp, op.bounds)
+            case grid.SampleOp():
+                row[...] = 0
+                for points, cells, weights in corners(self.values[op.points], Box.of(op.bounds)):
+                    row[points] += weights * self._cells(op.temp, op.bounds)[cells]
+            case grid.InjectOp():
+                for points, cells, weights in corners(self.values[op.points], Box.of(op.bounds)):
+                    scale = 1 if op.scale is None else self._cells(op.scale, op.bounds)[cells]
+                    amounts = weights * row[points] * self.values[op.factor] * scale
+                    np.add.at(self._cells(op.field, op.bounds), cells, amounts.astype(row.dtype))
+
+    def _apply(self, apply: stencil.ApplyOp) -> list[Cells]:
         box = Box.of(apply.res[0].type)
         results = [
-            _Cells(np.empty(box.shape, self.dtype(result.type.element_type)), box.low)
+            Cells(np.empty(box.shape, self.dtype(result.type.element_type)), box.low)
             for result in apply.res
         ]
         thickness = max(1, _SLAB_CELLS * box.shape[0] // box.size)

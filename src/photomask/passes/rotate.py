@@ -1,0 +1,133 @@
+"""Keep earlier time levels by swapping references, not by copying cells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import builtin, func, scf, stencil
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from photomask.dialects import grid
+from photomask.dialects.program import Box, copied_by, entry_function
+from photomask.passes.shapes import size_temps
+from photomask.passes.tidy import copy_before, remove_dead_code
+
+
+@dataclass(frozen=True)
+class RotateLevels(ModulePass):
+    """Where a loop saves a field before updating it, update the other one and swap the two.
+
+    Before:  scf.for { store copy(%u) to %prev;  store %new to %u (interior) }
+    After:   %a, %b = scf.for iter_args(%now = %u, %old = %prev) {
+               store %new to %old (interior);  store copy(%now) to %old (the faces)
+               scf.yield %old, %now }
+             store copy(%a) to %u;  store copy(%b) to %prev
+    """
+
+    name = "rotate-levels"
+
+    def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
+        function = entry_function(op)
+        for loop in list(function.body.block.ops):
+            if isinstance(loop, scf.ForOp) and (updates := dict(_saves_in(loop))):
+                _rotate(loop, updates)
+        remove_dead_code(function)
+        size_temps(function)
+
+
+def _saves_in(loop: scf.ForOp) -> Iterator[tuple[stencil.StoreOp, stencil.StoreOp]]:
+    """Each store that copies a whole field, with the store that then overwrites the original."""
+    ops = list(loop.body.block.ops)
+    if any(isinstance(op, scf.ForOp) for op in ops):
+        return
+    for position, save in enumerate(ops):
+        if not isinstance(save, stencil.StoreOp):
+            continue
+        source = copied_by(save.temp)
+        if source is None or not isinstance(load := source.owner, stencil.LoadOp):
+            continue
+        pair = {load.field, save.field}
+        whole = load.field.type == save.field.type and Box.of(save.bounds) == Box.of(
+            save.field.type
+        )
+        if len(pair) < 2 or not whole or load not in ops or not all(map(_has_no_alias, pair)):
+            continue
+        if any(_writes(op, load.field) for op in ops[ops.index(load) : position]):
+            continue
+        update = next((op for op in ops[position + 1 :] if pair & set(op.operands)), None)
+        if isinstance(update, stencil.StoreOp) and update.field is load.field:
+            yield save, update
+
+
+def _has_no_alias(field: SSAValue) -> bool:
+    carried = any(isinstance(use.operation, scf.ForOp | scf.YieldOp) for use in field.uses)
+    is_argument = isinstance(field.owner, Block) and isinstance(
+        field.owner.parent_op(), func.FuncOp
+    )
+    return is_argument and not carried
+
+
+def _writes(op: Operation, field: SSAValue) -> bool:
+    return isinstance(op, stencil.StoreOp | grid.InjectOp) and op.field is field
+
+
+def _rotate(loop: scf.ForOp, updates: dict[stencil.StoreOp, stencil.StoreOp]) -> None:
+    body = loop.body.block
+    pairs = {save: (update.field, save.field) for save, update in updates.items()}
+    fields = list(dict.fromkeys(field for pair in pairs.values() for field in pair))
+    current: dict[SSAValue, SSAValue] = {}
+    for field in fields:
+        current[field] = body.insert_arg(field.type, len(body.args))
+        current[field].name_hint = field.name_hint
+    for op in list(body.ops):
+        op.operands = [current.get(operand, operand) for operand in op.operands]
+        if isinstance(op, stencil.StoreOp) and op in updates:
+            newer, older = pairs[op]
+            current[newer], current[older] = current[older], current[newer]
+            source = copied_by(op.temp)
+            assert source is not None
+            for face in _around(Box.of(updates[op].bounds), Box.of(op.bounds)):
+                _store_copy(source, current[newer], face, InsertPoint.after(updates[op]), op)
+    for save in updates:
+        Rewriter.erase_op(save)
+    assert body.last_op is not None
+    body.last_op.operands = [*body.last_op.operands, *current.values()]
+    carried = [*loop.iter_args, *fields]
+    rotating = scf.ForOp(loop.lb, loop.ub, loop.step, carried, loop.detach_region(loop.body))
+    rotating.location = loop.location
+    kept = len(loop.res)
+    Rewriter.replace_op(loop, rotating, rotating.res[:kept])
+    _restore(rotating, fields, rotating.res[kept:])
+
+
+def _around(inner: Box, outer: Box) -> Iterator[Box]:
+    """The cells of `outer` that are not in `inner`, as at most two boxes for each axis."""
+    for axis, (start, stop) in enumerate(zip(*inner, strict=True)):
+        for low, high in ((outer.low[axis], start), (stop, outer.high[axis])):
+            if low < high:
+                yield Box(
+                    (*inner.low[:axis], low, *outer.low[axis + 1 :]),
+                    (*inner.high[:axis], high, *outer.high[axis + 1 :]),
+                )
+
+
+def _restore(loop: scf.ForOp, fields: Sequence[SSAValue], results: Sequence[SSAValue]) -> None:
+    """Put each level back in its own argument, wherever the last step left it."""
+    assert loop.next_op is not None
+    end = InsertPoint.before(loop.next_op)
+    loads = [stencil.LoadOp(result) for result in results]
+    Rewriter.insert_op(loads, end)
+    for field, load in zip(fields, loads, strict=True):
+        load.location = loop.location
+        _store_copy(load.res, field, Box.of(field.type), end, loop)
+
+
+def _store_copy(temp: SSAValue, field: SSAValue, box: Box, at: InsertPoint, of: Operation) -> None:
+    store = stencil.StoreOp(temp, field, box.as_bounds())
+    store.location = of.location
+    Rewriter.insert_op(store, at)
+    store.operands[0] = copy_before(store, temp)
