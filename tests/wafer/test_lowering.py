@@ -36,7 +36,7 @@ def test_only_cells_that_are_used_get_a_pe():
 
 
 def test_a_grid_larger_than_the_fabric_gets_tiles():
-    module = lowered_sum(star(1), MapGrid(fabric=(3, 6)), until="wafer-map")
+    module = lowered_sum(star(1), MapGrid(fabric=(3, 6), axes=(0, 1)), until="wafer-map")
     assert decomposition_of(module).tile == (3, 1, 22)
     assert rectangle_of(decomposition_of(module)) == (3, 6)
 
@@ -69,6 +69,16 @@ def test_an_update_in_place_costs_at_most_one_copy():
 @pytest.mark.parametrize("radius", [1, 4])
 def test_halos_share_four_buffers_whatever_the_radius(radius):
     assert count(lowered_sum(star(radius), until="wafer-plan-buffers"), "tile.alloc") == 4
+
+
+def test_a_chain_of_scalar_functions_is_one_loop():
+    body = """
+        %a = stencil.access %u[0] : TEMP
+        %b = arith.maximumf %a, %k : f32
+        %c = math.log %b : f32
+        %result = arith.divf %a, %c : f32
+    """
+    assert count(lower(checked(sweep((8,), 0, body)), until="wafer-overlap"), "dsd.pointwise") == 1
 
 
 def test_every_wait_is_filled_with_arithmetic():

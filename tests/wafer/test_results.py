@@ -1,5 +1,7 @@
 """The emitted CSL, run on the simulator, gives what NumPy gives."""
 
+import math
+
 import numpy as np
 import pytest
 from support.accuracy import assert_close
@@ -105,7 +107,10 @@ def test_division_by_a_scalar_is_not_biased():
     u = np.random.default_rng(0).uniform(1, 2, 2000).astype(np.float32)
     for divisor in ("%k", "%six"):
         body = f"%six = arith.constant 6.0 : f32\n%result = arith.divf %a, {divisor} : f32"
-        assert np.mean(pointwise(body, u, 6) != u / np.float32(6)) < 0.01
+        exact = u.astype(np.float64) / 6
+        error = pointwise(body, u, 6) / exact - 1
+        rounded = u * np.float32(1 / 6) / exact - 1
+        assert abs(error).max() < 2**-23 and abs(error.mean()) < abs(rounded.mean()) / 10
 
 
 @pytest.mark.parametrize("divisor", [0.0, -3e-33, 7e33, np.inf])
@@ -198,6 +203,52 @@ def test_functions(line, function):
     u = np.linspace(0.4, 2.5, 6, dtype=np.float32)
     body = f"%power = arith.constant -5 : i32\n%result = {line}"
     assert_close(pointwise(body, u, 1.5), function(u.astype(np.float64)))
+
+
+SPECIAL = [0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 8.0, 27.0, 89.0, 1e-20, 3e7, 1e30, np.inf, np.nan]
+BY_NAME = {"erf": np.vectorize(math.erf), "roundeven": np.rint}
+
+
+def assert_within_ulps(actual, exact):
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(actual, exact.astype(np.float32), rtol=5 * 2.0**-23)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("trunc", "roundeven", "cbrt", "exp2", "expm1", "log2", "log10", "log1p", "erf", "tan"),
+        *("asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"),
+    ],
+)
+def test_functions_that_csl_lacks(name):
+    sizes = np.concatenate([np.geomspace(1e-6, 100, 300), np.linspace(0, 4, 301), SPECIAL])
+    u = np.concatenate([sizes, -sizes]).astype(np.float32)
+    function = BY_NAME.get(name) or getattr(np, f"arc{name[1:]}" if name[0] == "a" else name)
+    with np.errstate(all="ignore"):
+        exact = function(u.astype(np.float64))
+    assert_within_ulps(pointwise(f"%result = math.{name} %a : f32", u), exact)
+
+
+@pytest.mark.parametrize("k", [-0.0, -1.5, np.inf])
+def test_functions_of_two_arguments(k):
+    u = np.float32([*SPECIAL, *np.negative(SPECIAL)])
+    for name, function in ("atan2", np.arctan2), ("copysign", np.copysign):
+        actual = pointwise(f"%result = math.{name} %a, %k : f32", u, k)
+        assert_within_ulps(actual, function(u.astype(np.float64), k))
+
+
+def test_the_time_index():
+    body = """
+        %step = arith.index_cast %n : index to i32
+        %time = arith.sitofp %step : i32 to f32
+        %pulse = math.sin %time : f32
+        %a = stencil.access %u[0, 0] : TEMP
+        %result = arith.addf %a, %pulse : f32
+    """
+    module = checked(sweep((3, 4), 0, body, in_place=True))
+    arrays = random_arrays(module, arg2=6)
+    assert_close(run(module, arrays)["arg0"], arrays["arg0"] + np.sin(np.arange(6)).sum())
 
 
 def test_names_that_csl_has_a_meaning_for():

@@ -62,7 +62,6 @@ def test_f64_is_never_narrowed():
     ("line", "cause"),
     [
         ("%0 = arith.extf %a : f32 to f64\n%result = arith.truncf %0 : f64 to f32", "no f64"),
-        ("%result = math.erf %a : f32", "math.erf is not supported"),
         ("%0 = arith.fptosi %a : f32 to i64\n%result = arith.sitofp %0 : i64 to f32", "64-bit"),
         ("%result = arith.uitofp %i : i32 to f32", "unsigned"),
     ],
@@ -73,22 +72,6 @@ def test_an_operation_is_refused_at_its_line(line, cause):
     error = refusal(text)
     assert cause in error.cause
     assert text.split("\n")[error.location.line - 1] == line.split("\n")[0]
-
-
-def test_a_field_of_lower_rank_is_refused():
-    text = """
-    func.func @profile(%p: !stencil.field<[0,4]xf32>, %a: !stencil.field<[0,3]x[0,4]xf32>) {
-      %0 = stencil.load %p : !stencil.field<[0,4]xf32> -> !stencil.temp<?xf32>
-      %1 = stencil.apply(%q = %0 : !stencil.temp<?xf32>) -> (!stencil.temp<?x?xf32>) {
-        %v = stencil.access %q[_, 0] : !stencil.temp<?xf32>
-        stencil.return %v : f32
-      }
-      stencil.store %1 to %a(<[0, 0], [3, 4]>)
-        : !stencil.temp<?x?xf32> to !stencil.field<[0,3]x[0,4]xf32>
-      func.return
-    }
-    """
-    assert "rank" in refusal(text).cause
 
 
 def test_an_integer_argument_that_would_overflow_a_pe_is_refused():

@@ -35,11 +35,15 @@ Neighbor = tuple[int, ...]
 
 
 class Decomposition(NamedTuple):
-    """`domain` in tiles, with grid axis `axes[n]` laid along dimension n of the machine."""
+    """`domain` in tiles, with grid axis `axes[n]` laid along dimension n of the machine.
+
+    Along the axes in `rings`, the first owner comes next after the last.
+    """
 
     domain: Box
     tile: tuple[int, ...]
     axes: tuple[int, ...]
+    rings: tuple[int, ...] = ()
 
     @property
     def parts(self) -> tuple[int, ...]:
@@ -60,6 +64,15 @@ class Decomposition(NamedTuple):
             (0, self.tile[axis]) if self.is_cut(axis) else span
             for axis, span in enumerate(zip(*box, strict=True))
         ]
+        return _box_of(spans)
+
+    def share(self, box: Box) -> Box:
+        """As `local`, but exact along the axes on which `box` has just one owner."""
+        spans = list(zip(*self.local(box), strict=True))
+        for axis, owners in enumerate(self.owners(box, a) for a in range(len(self.tile))):
+            if self.is_cut(axis) and len(owners) == 1:
+                start = self.domain.low[axis] + owners.start * self.tile[axis]
+                spans[axis] = box.low[axis] - start, box.high[axis] - start
         return _box_of(spans)
 
     def owners(self, box: Box, axis: int) -> range:
@@ -122,20 +135,25 @@ class MappingAttr(Data[Decomposition]):
             parser.parse_keyword("tile")
             tile = _parse_integers(parser)
             parser.parse_keyword("axes")
-            return Decomposition(domain, tile, _parse_integers(parser))
+            axes = _parse_integers(parser)
+            rings = _parse_integers(parser) if parser.parse_optional_keyword("rings") else ()
+            return Decomposition(domain, tile, axes, rings)
 
     def print_parameter(self, printer: Printer) -> None:
-        domain, tile, axes = self.data
-        printer.print_string(f"<{domain} tile {list(tile)} axes {list(axes)}>")
+        domain, tile, axes, rings = self.data
+        closed = f" rings {list(rings)}" if rings else ""
+        printer.print_string(f"<{domain} tile {list(tile)} axes {list(axes)}{closed}>")
 
     def verify(self) -> None:
-        domain, tile, axes = self.data
+        domain, tile, axes, rings = self.data
         if len(tile) != len(domain.shape) or min(tile) < 1:
             raise VerifyException("a tile has a positive extent for each axis")
         if sorted(self.data.order) != list(range(len(tile))):
             raise VerifyException("the axes must be distinct axes of the grid")
         if any(self.data.is_cut(axis) for axis in self.data.order[len(axes) :]):
             raise VerifyException("only an axis that lies along the machine can be cut")
+        if not all(axis in axes and self.data.is_cut(axis) for axis in rings):
+            raise VerifyException("only an axis that is cut can be a ring")
 
 
 def decomposition_of(op: Operation) -> Decomposition:

@@ -6,12 +6,13 @@ awaits them all before it starts any more.
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, StringAttr, i16, i64
+from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, StringAttr, UnitAttr, i16, i64
 from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -32,7 +33,10 @@ class StartOp(BoxTransfer):
 
 @irdl_op_definition
 class ShiftOp(IRDLOperation):
-    """Start sending `source` along `heading`, and receiving `target` from the other side."""
+    """Start sending `source` along `heading`, and receiving `target` from the other side.
+
+    With `swap`, PEs trade them in pairs instead, and the even PE of a pair faces `heading`.
+    """
 
     name = "fabric.shift"
 
@@ -40,8 +44,9 @@ class ShiftOp(IRDLOperation):
     source = operand_def(VIEW)
     target = operand_def(VIEW)
     length = operand_def(i16)
+    swap = opt_prop_def(UnitAttr)
 
-    assembly_format = "$heading $source `to` $target `length` $length attr-dict"
+    assembly_format = "$heading $source `to` $target `length` $length (`swap` $swap^)? attr-dict"
 
     def __init__(self, heading: str, source: SSAValue, target: SSAValue, length: SSAValue) -> None:
         properties = {"heading": StringAttr(heading)}

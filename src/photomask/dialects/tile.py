@@ -5,7 +5,7 @@ Temps are gone at this rung. Buffers are memory, and operations take effect in o
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, StringAttr, i64
@@ -75,6 +75,20 @@ def box_of(buffer: SSAValue) -> Box:
     return buffer.type.data
 
 
+def flattened(box: Box, axes: Iterable[int] | None) -> Box:
+    """What a buffer that varies along `axes` alone needs, to give `box`. None means all axes."""
+    kept = set(range(len(box.low)) if axes is None else axes)
+    low, high = (
+        tuple(c if axis in kept else end for axis, c in enumerate(corner))
+        for end, corner in enumerate(box)
+    )
+    return Box(low, high)
+
+
+def _indices(axes: Iterable[int] | None) -> IndexAttr | None:
+    return None if axes is None else IndexAttr.from_indices(*axes)
+
+
 def _verify_within(buffer: SSAValue, box: Box) -> None:
     if not box_of(buffer).covers(box):
         raise VerifyException(f"{box} is not within the buffer's {box_of(buffer)}")
@@ -113,7 +127,7 @@ class BoxTransfer(IRDLOperation):
     @property
     def sent(self) -> Box:
         """The same cells as `box`, in the sender's coordinates."""
-        _, tile, axes = decomposition_of(self)
+        _, tile, axes, _ = decomposition_of(self)
         dimension, sign = HEADINGS[self.heading.data]
         return self.box.data.moved(
             [sign * extent * (axis == axes[dimension]) for axis, extent in enumerate(tile)]
@@ -151,28 +165,40 @@ class SweepOp(IRDLOperation):
 def _swept_by(op: Operation) -> Box:
     sweep = op.parent_op()
     assert isinstance(sweep, SweepOp)
-    return decomposition_of(op).local(sweep.cells.data)
+    return decomposition_of(op).share(sweep.cells.data)
 
 
 @irdl_op_definition
 class ReadOp(IRDLOperation):
-    """The cell at `offset` from the current one; or, as a `!dsd.run`, a whole run of them."""
+    """The cell at `offset` from the current one; or, as a `!dsd.run`, a whole run of them.
+
+    A coefficient varies along its `axes` alone. Along any other, its buffer holds just cell 0.
+    """
 
     name = "tile.read"
 
     buffer = operand_def(BufferType)
     offset = prop_def(IndexAttr)
+    axes = opt_prop_def(IndexAttr)
     result = result_def()
 
     traits = traits_def(HasParent(SweepOp))
-    assembly_format = "$buffer $offset attr-dict `:` type($buffer) `->` type($result)"
+    assembly_format = (
+        "$buffer $offset (`axes` $axes^)? attr-dict `:` type($buffer) `->` type($result)"
+    )
 
-    def __init__(self, buffer: SSAValue, offset: Sequence[int], kind: Attribute) -> None:
-        properties = {"offset": IndexAttr.from_indices(*offset)}
+    def __init__(
+        self,
+        buffer: SSAValue,
+        offset: Sequence[int],
+        kind: Attribute,
+        axes: Iterable[int] | None = None,
+    ) -> None:
+        properties = {"offset": IndexAttr.from_indices(*offset), "axes": _indices(axes)}
         super().__init__(operands=[buffer], properties=properties, result_types=[kind])
 
     def verify_(self) -> None:
-        _verify_within(self.buffer, _swept_by(self).moved(tuple(self.offset)))
+        _verify_within(self.buffer, flattened(_swept_by(self).moved(tuple(self.offset)), self.axes))
 
 
 @irdl_op_definition
@@ -216,7 +242,8 @@ class IndexOp(IRDLOperation):
 class FieldOp(IRDLOperation):
     """Tells the host about the next argument, a field with these `bounds`.
 
-    The PEs hold its `cells`, each in a `buffer`, and change only those `written`.
+    The PEs hold its `cells`, each in a `buffer`, and change only those `written`. If the
+    field has only some `axes` of the grid, `bounds` has those and the other boxes have all.
     """
 
     name = "tile.field"
@@ -226,14 +253,18 @@ class FieldOp(IRDLOperation):
     cells = opt_prop_def(BoxAttr)
     buffer = opt_prop_def(BoxAttr)
     written = opt_prop_def(BoxAttr)
+    axes = opt_prop_def(IndexAttr)
 
     assembly_format = (
-        "$argument $bounds (`holds` $cells^ `in` $buffer)? (`writes` $written^)? attr-dict"
+        "$argument $bounds (`axes` $axes^)? (`holds` $cells^ `in` $buffer)? (`writes` $written^)?"
+        " attr-dict"
     )
 
-    def __init__(self, argument: str, **boxes: Box | None) -> None:
+    def __init__(self, argument: str, axes: Iterable[int] | None, **boxes: Box | None) -> None:
         known = {key: BoxAttr(box) for key, box in boxes.items() if box}
-        super().__init__(properties={"argument": StringAttr(argument), **known})
+        super().__init__(
+            properties={"argument": StringAttr(argument), "axes": _indices(axes), **known}
+        )
 
 
 @irdl_op_definition

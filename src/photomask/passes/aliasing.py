@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.dialects import scf
+from xdsl.dialects import func, scf, stencil
 from xdsl.ir import BlockArgument, OpResult, SSAValue
 
 
@@ -26,6 +26,19 @@ def origins(value: SSAValue) -> set[SSAValue]:
         seen |= sources
         work += sources
     return {found for found in seen if _carried_from(found) is None}
+
+
+def families_of(function: func.FuncOp) -> dict[SSAValue, SSAValue]:
+    """For every value that is a field, one member of the family that loops rotate it among."""
+    loops = [op for op in function.walk() if isinstance(op, scf.ForOp)]
+    values = [*function.args, *(v for loop in loops for v in (*loop.body.block.args, *loop.res))]
+    families: dict[SSAValue, SSAValue] = {}
+    for value in values:
+        if isinstance(value.type, stencil.FieldType):
+            joined = {families[origin] for origin in origins(value) if origin in families}
+            families |= {member: value for member, head in families.items() if head in joined}
+            families[value] = value
+    return families
 
 
 def may_alias(first: SSAValue, second: SSAValue) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -15,6 +15,7 @@ from photomask.dialects import grid
 from photomask.dialects.decomp import Decomposition, ExchangeOp, Neighbor, decomposition_of
 from photomask.dialects.program import Box, entry_function
 from photomask.passes.aliasing import may_alias
+from photomask.passes.ranks import coefficient_axes
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,10 @@ class InsertExchanges(ModulePass):
     def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
         decomposition = decomposition_of(op)
         for apply in [found for found in op.walk() if isinstance(found, stencil.ApplyOp)]:
-            computed = decomposition.local(Box.of(apply.res[0].type))
+            computed = decomposition.share(Box.of(apply.res[0].type))
             for argument in apply.region.block.args:
+                if coefficient_axes(apply.args[argument.index]):
+                    continue
                 reads = map(computed.moved, offsets_of(argument))
                 if halo := _halo_of(decomposition, reads):
                     exchange = ExchangeOp(apply.args[argument.index], halo)
@@ -80,11 +83,12 @@ def _prune(block: Block) -> None:
             _prune(op.body.block)
             _hoist_from(op)
     _merge_loads(block)
+    _merge_extensions(block)
     _merge_exchanges(block)
 
 
 def _hoist_from(loop: scf.ForOp) -> None:
-    for exchange in [op for op in loop.body.block.ops if isinstance(op, ExchangeOp)]:
+    for exchange in [o for o in loop.body.block.ops if isinstance(o, ExchangeOp | grid.ExtendOp)]:
         source = exchange.temp.owner
         if not loop.is_ancestor(source):
             invariant: list[Operation] = [exchange]
@@ -107,6 +111,15 @@ def _merge_loads(block: Block) -> None:
         if not isinstance(op, stencil.LoadOp):
             current = {field: load for field, load in current.items() if not may_write(op, field)}
         elif (first := current.setdefault(op.field, op)) is not op:
+            both = Box.around([Box.of(first.res.type), Box.of(op.res.type)])
+            Rewriter.replace_op(op, [], [first.res])
+            resize_temp(first.res, both)
+
+
+def _merge_extensions(block: Block) -> None:
+    earlier: dict[Hashable, grid.ExtendOp] = {}
+    for op in [found for found in block.ops if isinstance(found, grid.ExtendOp)]:
+        if (first := earlier.setdefault((op.temp, op.kinds, op.bounds), op)) is not op:
             both = Box.around([Box.of(first.res.type), Box.of(op.res.type)])
             Rewriter.replace_op(op, [], [first.res])
             resize_temp(first.res, both)

@@ -14,10 +14,11 @@ from xdsl.dialects.builtin import ModuleOp
 from photomask.backends.interface import Arrays, Executable, OnProgress, TargetOptions
 from photomask.backends.reference import count_steps
 from photomask.backends.wafer.emit.folder import cslc_arguments, folder_of
-from photomask.backends.wafer.fit import fit
+from photomask.backends.wafer.fit import admitted, fit
 from photomask.backends.wafer.host.simulated import Runner, simulated
 from photomask.backends.wafer.host.vendor import vendor
 from photomask.backends.wafer.lowering.mapping import rectangle_of
+from photomask.backends.wafer.refusal import refusal
 
 
 def compile_module(module: ModuleOp, options: TargetOptions) -> Executable:
@@ -30,9 +31,13 @@ class _WaferProgram(Executable):
     def __init__(self, checked: ModuleOp, options: TargetOptions) -> None:
         self._checked = checked
         self._options = options
-        lowering = fit(checked, options)
+        source = admitted(checked, options.target)
+        if not (lowering := fit(source, options.fabric)).fits:
+            raise refusal(source, options.fabric, lowering)
+        _, self.tile, self.axes, _ = layout = lowering.decomposition
+        self.chunk = lowering.chunk or layout.tile[layout.order[-1]]
         self._module = lowering.module
-        self.pes = prod(rectangle_of(lowering.decomposition))
+        self.pes = prod(rectangle_of(layout))
         self.sram_bytes = lowering.sram_bytes
         self._started = ExitStack()
         self._runner: Runner | None = None

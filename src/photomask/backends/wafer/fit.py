@@ -1,4 +1,4 @@
-"""Find the fastest lowering that fits a PE's memory, or say what size would.
+"""Find the best lowering that fits a PE's memory.
 
 Buffers are counted exactly, from the plan. The rest (code, stack, memcpy) is whatever the CSL
 compiler finds for a miniature layout that holds both classes of PE.
@@ -6,8 +6,7 @@ compiler finds for a miniature layout that holds both classes of PE.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from functools import cached_property
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,44 +16,58 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from photomask import csl
-from photomask.backends.interface import TargetOptions
 from photomask.backends.wafer.emit.folder import csl_sources
 from photomask.backends.wafer.emit.program import LAYOUT
 from photomask.backends.wafer.ladder import PASSES
 from photomask.backends.wafer.lowering.admit import Admit, machine_of
 from photomask.backends.wafer.lowering.chunk import Chunk
+from photomask.backends.wafer.lowering.layouts import ELEMENT_BYTES, CostModel
 from photomask.backends.wafer.lowering.mapping import MapGrid, rectangle_of, usable_fabric
-from photomask.backends.wafer.shrinking import shrunk, updated_cells
-from photomask.dialects import tasks
-from photomask.dialects.decomp import Decomposition, decomposition_of
-from photomask.dialects.program import Box, entry_function, location_of
-from photomask.errors import PhotomaskError
+from photomask.dialects import stream, tasks
+from photomask.dialects.decomp import MAPPING, Decomposition, MappingAttr
 from photomask.files import write_folder
 from photomask.passes.exchanges import PruneExchanges
 
 # Below this, starting a vector operation costs about as much as running it.
 _SHORTEST_CHUNK = 16
-_ELEMENT_BYTES = 4
-_BUFFERS_SHOWN = 12
+# The size of code is an estimate, so a choice of chunks leaves this much free if it can.
+_SLACK_BYTES = 1024
+# Assumed of a program until its code has been compiled.
+_TYPICAL_CODE_BYTES = 3072
+# How many layouts are lowered before the one that needs least memory.
+_TRIES = 2
+
+
+def admitted(checked: ModuleOp, target: str) -> ModuleOp:
+    """A copy that has been through the passes that do not depend on the layout."""
+    module = checked.clone()
+    for kind in PASSES[: PASSES.index(MapGrid)]:
+        (Admit(target) if kind is Admit else kind()).apply(Context(), module)
+    return module
 
 
 class Lowering:
-    """One way to lower a checked module. The costly last steps are taken only when asked for."""
+    """One way to lower an admitted module. The costly last steps are taken only when asked for."""
 
     def __init__(
-        self, checked: ModuleOp, options: TargetOptions, chunk: int | None, prune: bool = False
+        self, source: ModuleOp, decomposition: Decomposition, chunk: int | None, prune: bool
     ) -> None:
-        chosen: list[ModulePass] = [Admit(options.target), MapGrid(options.fabric), Chunk(chunk)]
-        settings = {type(choice): choice for choice in chosen}
-        self._module = checked.clone()
-        *upper, self._last = PASSES
+        self.machine = machine_of(source)
+        self.decomposition = decomposition
+        self.chunk = chunk
+        self._module = source.clone()
+        self._module.attributes[MAPPING] = MappingAttr(decomposition)
+        *upper, self._last = PASSES[PASSES.index(MapGrid) + 1 :]
         for kind in upper:
+            step: ModulePass = Chunk(chunk) if kind is Chunk else kind()
             if prune or kind is not PruneExchanges:
-                (settings.get(kind) or kind()).apply(Context(), self._module)
-        self.machine = machine_of(self._module)
-        self.decomposition = decomposition_of(self._module)
-        memories = [op for op in self._module.ops if isinstance(op, tasks.MemoryOp)]
-        self.buffers = {op.sym_name.data: op.elements * _ELEMENT_BYTES for op in memories}
+                step.apply(Context(), self._module)
+        self.buffers: dict[str, int] = {}
+        for op in self._module.ops:
+            if isinstance(op, tasks.MemoryOp):
+                self.buffers[op.sym_name.data] = op.elements * ELEMENT_BYTES
+            elif isinstance(op, stream.TableOp):
+                self.buffers[op.sym_name.data] = op.bytes
         self.buffer_bytes = sum(self.buffers.values())
 
     @cached_property
@@ -64,11 +77,11 @@ class Lowering:
         return self._module
 
     @cached_property
-    def sram_bytes(self) -> int:
-        """Of the fullest PE. If the buffers alone are too much, their code is not counted."""
+    def code_bytes(self) -> int | None:
+        """Code, stack and scalars. They are not counted if the buffers alone are too much."""
         known = self.buffer_bytes + self.machine.memcpy.bytes
         if known > self.machine.memory_bytes:
-            return known
+            return None
         width, height = rectangle_of(self.decomposition)
         miniature = csl.Options(
             self.machine, params={"width": min(width, 2), "height": min(height, 2)}, strict=True
@@ -78,114 +91,64 @@ class Lowering:
             try:
                 image = csl.compile_layout(Path(folder, LAYOUT), miniature)
             except csl.MemoryOverflow as overflow:
-                return overflow.needed
-        return max(program.sram_bytes for program in image.programs)
+                return overflow.needed - known
+        return max(program.sram_bytes for program in image.programs) - known
+
+    @property
+    def sram_bytes(self) -> int:
+        """Of the fullest PE."""
+        return self.buffer_bytes + self.machine.memcpy.bytes + (self.code_bytes or 0)
+
+    @property
+    def spare_bytes(self) -> int:
+        return self.machine.memory_bytes - self.sram_bytes
 
     @property
     def fits(self) -> bool:
-        return self.sram_bytes <= self.machine.memory_bytes
+        return self.spare_bytes >= 0
+
+    @property
+    def room(self) -> int:
+        """The bytes that its code leaves for buffers."""
+        code = self.code_bytes or _TYPICAL_CODE_BYTES
+        return self.machine.memory_bytes - self.machine.memcpy.bytes - code
 
 
-def fit(checked: ModuleOp, options: TargetOptions) -> Lowering:
+def fit(source: ModuleOp, fabric: tuple[int, int] | None) -> Lowering:
+    """The best lowering of an admitted module that fits; or else the one that comes nearest."""
+    machine, model = machine_of(source), CostModel(source)
+    owners = usable_fabric(machine, fabric)
+    layouts, leanest = model.ranked(owners), model.leanest(owners)
+    allowance: float = machine.memory_bytes - machine.memcpy.bytes
+    for _ in range(_TRIES):
+        layout = next((d for d in layouts if model.bytes(d) <= allowance), leanest)
+        lowering = _chunked_to_fit(source, layout)
+        if lowering.fits or layout == leanest or lowering.room <= 0:
+            return lowering
+        # The model leaves out scratch space, so scale it by how wrong it was.
+        share = min(lowering.room / lowering.buffer_bytes, 0.9)
+        allowance = model.bytes(layout) * share
+    return _chunked_to_fit(source, leanest)
+
+
+def _chunked_to_fit(source: ModuleOp, layout: Decomposition) -> Lowering:
     """Give up first the sharing of halos, which keeps them in memory, and then whole runs."""
-    if (fastest := Lowering(checked, options, None, prune=True)).fits:
+    fastest = Lowering(source, layout, None, prune=True)
+    if fastest.spare_bytes >= _SLACK_BYTES or fastest.room <= 0:
         return fastest
-    chunked = cache(partial(Lowering, checked, options))
-    if not chunked(_SHORTEST_CHUNK).fits:
-        raise _refusal(checked, options, chunked(_SHORTEST_CHUNK))
-    run = updated_cells(checked).shape[fastest.decomposition.order[-1]]
-
-    def evenly(most: int) -> Lowering:
-        """As few chunks as `most` allows, but of even length."""
-        return chunked(max(_SHORTEST_CHUNK, ceil(run / ceil(run / most))))
-
-    if chunked(None).buffers != fastest.buffers and chunked(None).fits:
-        return chunked(None)
-    largest = _largest(evenly, _SHORTEST_CHUNK, max(run, _SHORTEST_CHUNK) + 1)
-    assert largest is not None
-    return largest[1]
-
-
-def _largest(lower: Callable[[int], Lowering], low: int, high: int) -> tuple[int, Lowering] | None:
-    """The largest n in range(low, high) for which `lower(n)` fits, and that lowering."""
-    if not (smallest := lower(low)).fits:
-        return None
-    limit, overhead = smallest.machine.memory_bytes, smallest.sram_bytes - smallest.buffer_bytes
-    best, above = smallest, lower(high)
-    while True:
-        # Buffers mostly grow in proportion, so interpolate; bisect in between, in case they do not.
-        n, best, interpolate = low, smallest, True
-        while high - n > 1:
-            growth = max(above.buffer_bytes - best.buffer_bytes, 1)
-            share = (limit - overhead - best.buffer_bytes) / growth if interpolate else 0.5
-            guess = min(max(n + int((high - n) * share), n + 1), high - 1)
-            if (trial := lower(guess)).buffer_bytes + overhead <= limit:
-                n, best = guess, trial
-            else:
-                high, above = guess, trial
-            interpolate = not interpolate
-        if best.fits:
-            return n, best
-        high, above, overhead = n, best, best.sram_bytes - best.buffer_bytes
-
-
-def _refusal(checked: ModuleOp, options: TargetOptions, tightest: Lowering) -> PhotomaskError:
-    machine, decomposition = tightest.machine, tightest.decomposition
-    cause = (
-        f"each PE would need at least {tightest.sram_bytes:,} bytes,"
-        f" but has {machine.memory_bytes:,}"
-    )
-    fabric = usable_fabric(machine, options.fabric)
-    across = decomposition.domain.along(decomposition.axes).shape
-    spans = zip(decomposition.axes, across, fabric, strict=False)
-    excess = {axis: cells - pes for axis, cells, pes in spans if cells > pes}
-    if excess:
-        cause = (
-            f"{_times(across)} cells with their halo do not fit a fabric of {_times(fabric)} PEs:"
-            f" with {_times(decomposition.tile)} cells on each, {cause}"
-        )
-    sizes = [_times(box.shape) for box in _sizes_that_fit(checked, options, decomposition, excess)]
-    now = _times(updated_cells(checked).shape)
-    remedy = (
-        f"the program updates {now} cells; {' or '.join(sizes)} would fit"
-        if sizes
-        else "no grid is small enough; use fewer fields, or split the stencil into several programs"
-    )
-    return PhotomaskError(cause, location_of(entry_function(checked)), remedy, _usage(tightest))
-
-
-def _sizes_that_fit(
-    checked: ModuleOp, options: TargetOptions, decomposition: Decomposition, excess: dict[int, int]
-) -> list[Box]:
-    """With shorter columns: on the same grid, or one cut to the fabric. Else smaller all round."""
-    clipped = checked
-    for axis, cells in excess.items():
-        extent = updated_cells(checked).shape[axis]
-        clipped = shrunk(clipped, [axis], max(extent - cells, 1), extent)
-    columns = decomposition.order[len(decomposition.axes) :]
-    grids = dict.fromkeys([clipped, checked] if columns else [])
-    sizes = [size for grid in grids for size in _shrink_to_fit(grid, options, columns)]
-    return sizes or _shrink_to_fit(checked, options, decomposition.order)
-
-
-def _shrink_to_fit(checked: ModuleOp, options: TargetOptions, axes: Sequence[int]) -> list[Box]:
-    """The cells that the program updates, once it is scaled down along `axes` until it fits."""
-    whole = max(updated_cells(checked).along(axes).shape)
-    scaled = partial(shrunk, checked, axes, denominator=whole)
-    largest = _largest(lambda n: Lowering(scaled(n), options, _SHORTEST_CHUNK), 1, whole + 1)
-    return [updated_cells(scaled(largest[0]))] if largest else []
-
-
-def _usage(lowering: Lowering) -> list[str]:
-    rows = sorted(lowering.buffers.items(), key=lambda row: -row[1])
-    if rest := rows[_BUFFERS_SHOWN:]:
-        rows[_BUFFERS_SHOWN:] = [(f"{len(rest)} smaller buffers", sum(size for _, size in rest))]
-    reserve = lowering.machine.memcpy.bytes
-    rows.append(("the memcpy library", reserve))
-    if code := lowering.sram_bytes - lowering.buffer_bytes - reserve:
-        rows.append(("code, stack and scalars (estimated)", code))
-    return [f"{size:>9,} bytes  {name}" for name, size in rows]
-
-
-def _times(extents: Sequence[int]) -> str:
-    return "x".join(map(str, extents))
+    whole = Lowering(source, layout, None, prune=False)
+    if whole.buffers != fastest.buffers and whole.spare_bytes >= _SLACK_BYTES:
+        return whole
+    tightest = Lowering(source, layout, _SHORTEST_CHUNK, prune=False)
+    if tightest.buffer_bytes >= whole.buffer_bytes or not tightest.fits:
+        return next((option for option in (fastest, whole) if option.fits), tightest)
+    # Scratch space grows in proportion to the chunk.
+    run = layout.tile[layout.order[-1]]
+    bytes_per_cell = (whole.buffer_bytes - tightest.buffer_bytes) / (run - _SHORTEST_CHUNK)
+    longest = _SHORTEST_CHUNK + int((tightest.spare_bytes - _SLACK_BYTES) / bytes_per_cell)
+    while longest > _SHORTEST_CHUNK:
+        even = ceil(run / ceil(run / longest))
+        if (trial := Lowering(source, layout, even, prune=False)).spare_bytes >= _SLACK_BYTES:
+            return trial
+        longest = min(even * 9 // 10, even - 1)
+    return tightest

@@ -9,6 +9,7 @@ from photomask.backends.wafer.lowering.admit import Admit
 from photomask.backends.wafer.lowering.bufferize import Bufferize
 from photomask.backends.wafer.lowering.buffers import PlanBuffers
 from photomask.backends.wafer.lowering.chunk import Chunk
+from photomask.backends.wafer.lowering.fold import Fold
 from photomask.backends.wafer.lowering.mapping import MapGrid
 from photomask.backends.wafer.lowering.overlap import Overlap
 from photomask.backends.wafer.lowering.routes import Route
@@ -16,10 +17,12 @@ from photomask.backends.wafer.lowering.stages import SplitIntoTasks
 from photomask.backends.wafer.lowering.vectorize import Vectorize
 from photomask.dialects import csl, decomp, dsd, fabric, reduction, stream, tasks, tile
 from photomask.passes.exchanges import InsertExchanges, PruneExchanges
+from photomask.passes.ranks import LiftRanks
 from photomask.passes.scalars import SimplifyScalars
 
 PASSES: tuple[type[ModulePass], ...] = (
     Admit,
+    LiftRanks,
     MapGrid,
     InsertExchanges,
     PruneExchanges,
@@ -28,6 +31,7 @@ PASSES: tuple[type[ModulePass], ...] = (
     Vectorize,
     Overlap,
     Chunk,
+    Fold,
     PlanBuffers,
     Route,
     SplitIntoTasks,

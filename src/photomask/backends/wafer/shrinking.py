@@ -7,27 +7,27 @@ from itertools import accumulate, pairwise
 
 from xdsl.dialects import stencil
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
 
 from photomask.dialects.program import Box
-from photomask.passes.decompose import touched_cells
-from photomask.passes.exchanges import resize_temp
+from photomask.passes.decompose import Footprint
 
 
 def updated_cells(module: ModuleOp) -> Box:
-    stores = [op for op in module.walk() if isinstance(op, stencil.StoreOp)]
-    return Box.around(Box.of(store.bounds) for store in stores) if stores else touched_cells(module)
+    boxes = [Box.of(op.bounds) for op in module.walk() if isinstance(op, stencil.StoreOp)]
+    return Box.around(boxes) if boxes else Footprint.of(module).cells
 
 
 def shrunk(module: ModuleOp, axes: Sequence[int], numerator: int, denominator: int) -> ModuleOp:
-    """A copy of a checked module, scaled down along `axes`.
+    """A copy of a module whose ranks have been lifted, scaled down along `axes`.
 
     The bounds that occur on an axis divide it into stretches. Short ones are halos, and keep
-    their length; the others give up the cells. Only temps and stores change, as no pass depends
-    on the bounds of a field.
+    their length; the others give up the cells.
     """
     module = module.clone()
     accesses = [op for op in module.walk() if isinstance(op, stencil.AccessOp)]
-    boxes, updated = list(_boxes(module)), updated_cells(module)
+    boxes, updated = set(_boxes(module)), updated_cells(module)
     moves = {}
     for axis in axes:
         reach = max((abs(tuple(access.offset)[axis]) for access in accesses), default=0)
@@ -40,27 +40,38 @@ def shrunk(module: ModuleOp, axes: Sequence[int], numerator: int, denominator: i
         ]
         moves[axis] = dict(zip(marks, accumulate(stretches, initial=marks[0]), strict=True))
 
-    def moved(box: Box) -> Box:
+    def moved(box: Box) -> stencil.StencilBoundsAttr:
         low, high = (
             tuple(moves[axis][c] if axis in moves else c for axis, c in enumerate(end))
             for end in box
         )
-        return Box(low, high)
+        return Box(low, high).as_bounds()
 
     for op in module.walk():
-        if isinstance(op, stencil.StoreOp):
-            op.bounds = moved(Box.of(op.bounds)).as_bounds()
-        elif isinstance(op, stencil.LoadOp | stencil.ApplyOp):
-            for temp in op.results:
-                resize_temp(temp, moved(Box.of(temp.type)))
+        if isinstance(bounds := op.properties.get("bounds"), stencil.StencilBoundsAttr):
+            op.properties["bounds"] = moved(Box.of(bounds))
+    for value in list(_arrays(module)):
+        kind = value.type
+        assert isinstance(kind, stencil.FieldType | stencil.TempType)
+        smaller = type(kind)(moved(Box.of(kind)), kind.element_type)
+        Rewriter.replace_value_with_new_type(value, smaller)
     return module
 
 
-def _boxes(module: ModuleOp) -> Iterator[Box]:
+def _arrays(module: ModuleOp) -> Iterator[SSAValue]:
+    """The fields and temps. A field that is never used may lack some axes, and is left out."""
+    rank = len(updated_cells(module).low)
     for op in module.walk():
-        if isinstance(op, stencil.StoreOp):
-            yield Box.of(op.bounds)
-        elif isinstance(op, stencil.LoadOp | stencil.ApplyOp):
-            yield Box.of(op.results[0].type)
+        arguments = [value for region in op.regions for value in region.block.args]
+        for value in (*op.results, *arguments):
+            if isinstance(value.type, stencil.StencilType) and value.type.get_num_dims() == rank:
+                yield value
+
+
+def _boxes(module: ModuleOp) -> Iterator[Box]:
+    yield from (Box.of(value.type) for value in _arrays(module))
+    for op in module.walk():
+        if isinstance(bounds := op.properties.get("bounds"), stencil.StencilBoundsAttr):
+            yield Box.of(bounds)
         elif isinstance(op, stencil.AccessOp):
             yield Box.of(op.get_apply().res[0].type).moved(tuple(op.offset))

@@ -113,10 +113,12 @@ def _manifest(module: ModuleOp) -> dict[str, Any]:
             assert isinstance(op.default, FloatAttr | IntegerAttr)
             entry |= {"dtype": DTYPES[op.default.type].name, "default": op.default.value.data}
         elif isinstance(op, stream.ArrayOp):
-            entry |= {"dtype": "float32", "kind": op.kind.data, "shape": list(op.shape)}
+            shape = [size.value.data for size in op.shape]
+            entry |= {"dtype": "float32", "kind": op.kind.data, "shape": shape}
         else:
             boxes = {key: getattr(op, key) for key in ("bounds", "cells", "buffer", "written")}
             entry["dtype"] = "float32"
+            entry |= {"axes": list(op.axes)} if op.axes else {}
             entry |= {key: box and list(zip(*box.data, strict=True)) for key, box in boxes.items()}
         arguments.append(entry)
     return {
@@ -125,6 +127,7 @@ def _manifest(module: ModuleOp) -> dict[str, Any]:
         "tile": decomposition.tile,
         "parts": decomposition.parts,
         "axes": decomposition.axes,
+        "rings": decomposition.rings,
         "integer_limit": limit.value.data,
         "arguments": arguments,
     }

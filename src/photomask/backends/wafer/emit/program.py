@@ -74,6 +74,9 @@ class _Program:
         self.decomposition = decomposition_of(module)
         self.ops = list(module.ops)
         self.links = [op for op in self.ops if isinstance(op, fabric.LinkOp)]
+        shifts = [op for op in module.walk() if isinstance(op, fabric.ShiftOp)]
+        swapped = {shift.heading for shift in shifts if shift.swap}
+        self.swaps = [link for link in self.links if link.heading in swapped]
         self.memories = [op for op in self.ops if isinstance(op, tasks.MemoryOp)]
         self.tables = [op for op in self.ops if isinstance(op, stream.TableOp)]
         self.channel = next((op for op in self.ops if isinstance(op, stream.ChannelOp)), None)
@@ -174,11 +177,29 @@ class _Program:
                 done_id=identifier("local_task_id", link.task_id),
             )
             import_module(out, heading, "link.csl", parameters)
+        if self.swaps:
+            add(out, csl.CommentOp("Swaps in pairs, named by the way that the even PE faces."))
+        for link in self.swaps:
+            import_module(out, f"{link.heading.data}_swap", "swap.csl", self.swap_parameters(link))
         for dimension, name in enumerate(LINES):
             if name in used:
                 import_line(out, name, dimension, rectangle_of(self.decomposition)[dimension])
         if self.channel:
             import_streams(out, self.channel, self.tables)
+
+    def swap_parameters(self, link: fabric.LinkOp) -> StructOp:
+        dimension, sign = tile.HEADINGS[link.heading.data]
+        parameters: dict[str, csl.Expression] = {}
+        for other in self.links:
+            if (heading := tile.HEADINGS[other.heading.data]).dimension == dimension:
+                way = "up" if heading.sign > 0 else "down"
+                parameters |= {
+                    f"{way}_color": LiteralOp(f"{other.heading.data}.send_color"),
+                    f"{way}_send_queue": identifier("output_queue", other.send_queue),
+                    f"{way}_receive_queue": identifier("input_queue", other.receive_queue),
+                }
+        done = identifier("local_task_id", link.task_id)
+        return StructOp(**parameters, first=LiteralOp(int(sign < 0)), done_id=done)
 
     def write_globals(self, out: Block, pointers: dict[str, str]) -> None:
         if self.memories:
@@ -207,6 +228,9 @@ class _Program:
                 for test, edge in (("<", last), (">", 0))
             ]
             do(run.body.block, f"{link.heading.data}.connect", *neighbors[::sign])
+            if link in self.swaps:
+                position = CallOp(f"coordinates.get_{'xy'[dimension]}_coord")
+                do(run.body.block, f"{link.heading.data}_swap.connect", position, LiteralOp(last))
         do(run.body.block, "control.run", NameOp("first_step"), NameOp("end_step"))
         if self.channel:
             remark = "so that the host can stream"

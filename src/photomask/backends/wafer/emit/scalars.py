@@ -28,7 +28,13 @@ _OPERATORS = {
     "xori": "^",
 }
 _ON_BOOLEANS = {"andi": "and", "ori": "or", "xori": "!="}
+# Those that `<math>` lacks.
+_OUR_MATH = """
+    copysign trunc roundeven cbrt exp2 expm1 log2 log10 log1p erf
+    tan asin acos atan atan2 sinh cosh asinh acosh atanh
+"""
 _FUNCTIONS = {
+    **{name: f"scalar.{name}" for name in _OUR_MATH.split()},
     **{name: f"math.{name}_f32" for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")},
     "floor": "math.floor_f32",
     "ceil": "math.ceil_f32",

@@ -97,7 +97,8 @@ class _StageWriter:
             case fabric.ShiftOp():
                 function = "shift" if isinstance(op.source.owner, dsd.ViewOp) else "shift_box"
                 ends = self.value(op.source), self.value(op.target)
-                do(out, f"{op.heading.data}.{function}", *ends, self.length(op.length))
+                link = op.heading.data + "_swap" * bool(op.swap)
+                do(out, f"{link}.{function}", *ends, self.length(op.length))
             case scf.IfOp():
                 self.write(op.true_region.block, add(out, csl.IfOp(self.value(op.cond))).then.block)
             case scf.ForOp():
@@ -116,9 +117,12 @@ class _StageWriter:
         arguments = map(self.value, op.arguments)
         if op.result is None:
             do(out, op.callee.data, *arguments, remark=_source_line(op))
-        elif not isinstance(op.next_op, tasks.AwaitIfOp):
+        elif not self.is_tested_at_once(op):
             kind, call = type_name(op.result.type), CallOp(op.callee.data, *arguments)
             self.locals[op.result] = self.declare(out, op.result.name_hint, kind, call)
+
+    def is_tested_at_once(self, op: tasks.CallOp) -> bool:
+        return isinstance(op.next_op, tasks.Transition) and op.result in op.next_op.operands
 
     def write_scalar(self, op: Operation, out: Block) -> None:
         [result] = op.results

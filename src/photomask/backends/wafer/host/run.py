@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from photomask.backends.wafer.host.staging import Staging, part, shape_of
-from photomask.backends.wafer.host.tables import SIGN_OFF, Table, tables_of
+from photomask.backends.wafer.host.staging import Staging, given_part, shape_of
+from photomask.backends.wafer.host.tables import SIGN_OFF, Points, Table, tables_of
 
 FORMAT = 1
 MANIFEST = "program.json"
@@ -81,7 +81,7 @@ class Wafer:
             (entry, self.download(entry)) for entry in self.arguments if entry.get("written")
         ]
         for entry, cells in results:
-            part(arrays[entry["name"]], entry["bounds"], entry["written"])[...] = cells
+            given_part(arrays[entry["name"]], entry, entry["written"])[...] = cells
         return Outcome(seconds, steps)
 
     def upload(self, entry: dict[str, Any], array: Any) -> None:
@@ -90,12 +90,12 @@ class Wafer:
             self.copy_to_all(entry["symbol"], number.reshape(1))
         elif entry["cells"]:
             staging = Staging(self.manifest, entry)
-            staging.put(part(array, entry["bounds"], entry["cells"]), entry["cells"])
+            staging.put(given_part(array, entry, entry["cells"]), entry["cells"])
             self.copy_in(entry["symbol"], staging.data, staging.rectangle)
 
     def upload_plan(self, table: Table) -> None:
         symbol = table.entry["symbol"]
-        self.copy_to_all(symbol, np.array(table.header(slots=0), np.uint32))
+        self.copy_to_all(symbol, table.header(slots=0))
         for number, block in enumerate(table.blocks):
             self.copy_in(symbol, table.plan(number), block.rectangle)
 
@@ -127,9 +127,9 @@ class Wafer:
                 self.receive(self.everywhere, 1, np.uint32)
                 return
             table = tables[number]
-            if table.is_input:
-                for block, piece in zip(table.blocks, table.give(rows)):  # noqa: B905
-                    self.send(piece, block.rectangle)
+            if isinstance(table, Points) and (rows == 0 or table.entry["role"] == "inject"):
+                for block, piece in enumerate(table.give(rows) if rows else table.next_turn()):
+                    self.send(piece, table.blocks[block].rectangle)
             else:
                 pieces = [self.receive(where, rows * slots) for where, slots in table.blocks]
                 table.take(rows, [piece.reshape(*piece.shape[:2], rows, -1) for piece in pieces])

@@ -55,10 +55,13 @@ class Staging:
         sizes = shape_of(self.buffer)
         self.data = np.zeros((len(down), len(across), *(sizes[a] for a in self.order)), np.float32)
         # The same memory, with a PE and then a cell of its buffer for each axis of the grid.
-        names = [*(axes[::-1] if len(axes) == 2 else [None, *axes]), *self.order[len(axes) :]]
-        layout = [n for a in grid for n in (names.index(a), len(names) + self.order.index(a))]
-        padded = self.data.reshape(*self.data.shape[:2], *[1] * (len(names) - 2), *self.data.shape[2:])
-        self.tiles = padded.transpose(layout) if len(axes) == 2 else padded[0]
+        pes = [self.data.strides[1 - axes.index(a)] if a in axes else 0 for a in grid]
+        cells = [self.data.strides[2 + self.order.index(axis)] for axis in grid]
+        self.tiles = np.lib.stride_tricks.as_strided(
+            self.data,
+            [size for axis in grid for size in (len(self.holders[axis]), sizes[axis])],
+            [stride for axis in grid for stride in (pes[axis], cells[axis])],
+        )
 
     def split(self, axis: int, cells: Any) -> tuple[Any, Any]:
         """The tile of each of `cells` along `axis`, and its place in that PE's buffer."""
@@ -81,7 +84,7 @@ class Staging:
 
     def get(self, box: Any) -> Any:
         sizes = shape_of(self.buffer)
-        whole = self.tiles.reshape([len(h) * n for h, n in zip(self.holders, sizes)])  # noqa: B905
+        whole = self.tiles.reshape([len(h) * n for h, n in zip(self.holders, sizes, strict=True)])
         for axis, (low, high) in reversed(list(enumerate(box))):
             tile, place = self.split(axis, np.arange(low, high) if axis in self.varying else low)
             holder = positions(self.manifest, axis)[tile] - self.holders[axis].start
@@ -90,7 +93,7 @@ class Staging:
 
     def locate(self, cells: Any) -> Any:
         """For each row of grid coordinates: the x and y of its PE, and its offset there."""
-        tiles, places = zip(*(self.split(a, cells[:, a]) for a in self.order))  # noqa: B905
+        tiles, places = zip(*(self.split(a, cells[:, a]) for a in self.order), strict=True)
         pes = [positions(self.manifest, a)[tiles[n]] for n, a in enumerate(self.manifest["axes"])]
         x, y = [*pes, 0 * pes[0]][:2]
         return x, y, np.ravel_multi_index(places, self.data.shape[2:])

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, f32, i1, i
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from photomask.dialects.program import Box, axes_of, entry_function, location_of
+from photomask.dialects.program import Box, entry_function, location_of
 from photomask.errors import PhotomaskError
 from photomask.machine import MACHINES, Machine
 from photomask.passes.scalars import constant_of
@@ -25,7 +25,6 @@ SCALAR_TYPES: dict[Attribute, str] = {f32: "f32", i1: "bool", i16: "i16"}
 SCALAR_TYPES |= dict.fromkeys((i32, i64, IndexType()), "i32")
 _LARGEST = 2**31 - 1
 
-_MATH = "absf absi fma fpowi powf sqrt rsqrt exp log sin cos tanh floor ceil"
 _ON_BOOLEANS = "constant select andi ori xori uitofp extui"
 _ELSEWHERE = "run it with --target ref"
 
@@ -47,7 +46,6 @@ class Admit(ModulePass):
             _check_types(inner)
         for inner in function.walk():
             _check_operation(inner)
-        _check_ranks(function)
         op.attributes[TARGET] = StringAttr(self.target)
         op.attributes[INTEGER_LIMIT] = IntegerAttr(_integer_limit(function), i64)
 
@@ -78,9 +76,6 @@ def _check_types(op: Operation) -> None:
 
 def _check_operation(op: Operation) -> None:
     dialect, _, name = op.name.partition(".")
-    if dialect == "math" and name not in _MATH.split():
-        remedy = f"write it with {', '.join(_MATH.split())}; or {_ELSEWHERE}"
-        _refuse(op, f"{op.name} is not supported on a wafer", remedy)
     if isinstance(op, scf.ForOp) and op.lb.type == i1:
         _refuse(op, "a loop on a wafer cannot count in i1", "count in index or i32")
     if dialect not in ("arith", "math"):
@@ -92,18 +87,6 @@ def _check_operation(op: Operation) -> None:
             _refuse(op, f"{op.name} of i1 is not supported on a wafer", "use arith.select")
     elif name in ("uitofp", "extui") or comparison.startswith("u"):
         _refuse(op, "unsigned integers are not supported on a wafer", "use the signed operation")
-
-
-def _check_ranks(function: func.FuncOp) -> None:
-    remedy = f"give every field all the axes of the grid, or {_ELSEWHERE}"
-    ranks = set()
-    for op in function.walk():
-        if isinstance(op, stencil.AccessOp) and axes_of(op) != tuple(range(len(op.offset))):
-            _refuse(op, "an access that skips or swaps axes is not supported on a wafer", remedy)
-        if isinstance(op, stencil.LoadOp | stencil.ApplyOp):
-            ranks.add(len(Box.of(op.results[0].type).shape))
-            if len(ranks) > 1:
-                _refuse(op, "fields of different ranks cannot share a wafer", remedy)
 
 
 def _integer_limit(function: func.FuncOp) -> int:

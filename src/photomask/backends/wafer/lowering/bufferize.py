@@ -12,15 +12,23 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from photomask.backends.wafer.lowering.boundaries import fill_ghosts
 from photomask.backends.wafer.lowering.cursor import Cursor
-from photomask.backends.wafer.lowering.placement import direct_store, needs_snapshot, uses_of
+from photomask.backends.wafer.lowering.placement import (
+    direct_store,
+    extends_in_place,
+    needs_snapshot,
+)
 from photomask.backends.wafer.lowering.reductions import lower_reduction
 from photomask.backends.wafer.lowering.relays import hops_for, landing_of
 from photomask.backends.wafer.lowering.tables import TableLowering
 from photomask.dialects import grid, stream, tile
 from photomask.dialects.decomp import ExchangeOp, decomposition_of
 from photomask.dialects.program import DEFAULT, Box, arguments_of, entry_function
-from photomask.passes.aliasing import origins
+from photomask.passes.aliasing import families_of
+from photomask.passes.exchanges import offsets_of
+from photomask.passes.ghosts import fills_of, real_cells
+from photomask.passes.ranks import coefficient_axes, given_axes
 
 # A field that is never read or written still needs an address, since a loop may carry it.
 _PLACEHOLDER = Box((0,), (1,))
@@ -61,17 +69,9 @@ class _Family:
 
 def _families(function: func.FuncOp) -> dict[SSAValue, _Family]:
     """The family of every value that is a field."""
-    loops = [op for op in function.walk() if isinstance(op, scf.ForOp)]
-    values = [*function.args, *(v for loop in loops for v in (*loop.body.block.args, *loop.res))]
-    families: dict[SSAValue, _Family] = {}
-    for value in values:
-        if isinstance(value.type, stencil.FieldType):
-            joined = [families[origin] for origin in origins(value) if origin in families]
-            family = families[value] = _Family()
-            for member, former in families.items():
-                if any(former is other for other in joined):
-                    families[member] = family
-    return families
+    heads = families_of(function)
+    families = {head: _Family() for head in heads.values()}
+    return {value: families[head] for value, head in heads.items()}
 
 
 def _hull(boxes: Sequence[Box]) -> Box | None:
@@ -95,6 +95,12 @@ class _Bufferizer:
             for result in op.res
             if (store := direct_store(result))
         }
+        self.coefficients: dict[SSAValue, tuple[int, ...] | None] = {
+            op.res: coefficient_axes(op.res) for op in self.ops if isinstance(op, stencil.LoadOp)
+        }
+        self.in_place = {
+            op for op in self.ops if isinstance(op, grid.ExtendOp) and extends_in_place(op)
+        }
         # For each temp, its buffers by `landing_of`.
         self.homes: dict[SSAValue, dict[tuple[int, ...], SSAValue]] = {}
 
@@ -107,6 +113,8 @@ class _Bufferizer:
                     self.lower_load(op)
                 case ExchangeOp():
                     self.lower_exchange(op)
+                case grid.ExtendOp():
+                    self.lower_extend(op)
                 case stencil.ApplyOp():
                     self.lower_apply(op)
                 case stencil.StoreOp() if op.temp not in self.direct:
@@ -121,11 +129,14 @@ class _Bufferizer:
                 case scf.ForOp() if not any(isinstance(inner, scf.ForOp) for inner in op.body.ops):
                     op.attributes[tile.TIME_LOOP] = UnitAttr()
         for op in reversed(self.ops):
-            if isinstance(op, stencil.LoadOp | stencil.ApplyOp | stencil.StoreOp | ExchangeOp):
+            if isinstance(
+                op, stencil.LoadOp | stencil.ApplyOp | stencil.StoreOp | ExchangeOp | grid.ExtendOp
+            ):
                 Rewriter.erase_op(op)
         for value, family in families.items():
             buffer = tile.BufferType(_hull(family.local) or _PLACEHOLDER)
             Rewriter.replace_value_with_new_type(value, buffer)
+        self.function.arg_attrs = None
         self.function.update_function_type()
         tables.finish()
 
@@ -134,6 +145,10 @@ class _Bufferizer:
         for op in self.ops:
             if isinstance(op, stencil.LoadOp):
                 family, cells = families[op.field], Box.of(op.res.type)
+                if axes := self.coefficients.get(op.res):
+                    family.cells.append(cells)
+                    family.local.append(tile.flattened(self.window(op.res), axes))
+                    continue
                 if op not in self.snapshots:
                     family.local.append(self.with_margin(op.res))
             elif isinstance(op, stencil.StoreOp | grid.InjectOp):
@@ -159,12 +174,13 @@ class _Bufferizer:
                     "buffer": _hull(family.local),
                     "written": _hull(family.written),
                 }
-                cursor.add(tile.FieldOp(argument.name, bounds=Box.of(value.type), **boxes))
+                axes, bounds = given_axes(value), Box.of(value.type)
+                boxes["bounds"] = bounds.along(axes) if axes else bounds
+                cursor.add(tile.FieldOp(argument.name, axes, **boxes))
             elif argument.kind != "scalar":
                 cursor.add(stream.ArrayOp(argument.name, argument.kind, argument.shape))
             else:
                 cursor.add(tile.ScalarOp(argument.name, given.data[DEFAULT]))
-        self.function.arg_attrs = None
 
     def landings(self, exchange: ExchangeOp) -> dict[tuple[int, ...], Box]:
         boxes: dict[tuple[int, ...], Box] = {}
@@ -174,10 +190,25 @@ class _Bufferizer:
         return boxes
 
     def with_margin(self, temp: SSAValue) -> Box:
-        own = self.decomposition.local(Box.of(temp.type))
-        users = [use.operation for use in uses_of(temp)]
-        margins = [self.landings(op).get(self.centre) for op in users if isinstance(op, ExchangeOp)]
-        return Box.around([own, *filter(None, margins)])
+        """Room for this PE's cells of `temp`, and for the halos and ghost cells beside them."""
+        boxes = [self.decomposition.local(Box.of(temp.type))]
+        if isinstance(temp.owner, grid.ExtendOp):
+            boxes.append(self.decomposition.local(real_cells(temp.owner)))
+        for user in (use.operation for use in temp.uses):
+            if isinstance(user, ExchangeOp):
+                boxes += filter(None, [self.landings(user).get(self.centre)])
+            elif user in self.in_place:
+                boxes.append(self.with_margin(user.results[0]))
+        return Box.around(boxes)
+
+    def window(self, coefficient: SSAValue) -> Box:
+        """The local cells that applies read of it. The host gives every PE these."""
+        return Box.around(
+            self.decomposition.share(Box.of(apply.res[0].type)).moved(offset)
+            for use in coefficient.uses
+            if isinstance(apply := use.operation, stencil.ApplyOp)
+            for offset in offsets_of(apply.region.block.args[use.index])
+        )
 
     def lower_load(self, load: stencil.LoadOp) -> None:
         buffer = load.field
@@ -187,6 +218,17 @@ class _Bufferizer:
             buffer = cursor.value(tile.AllocOp(self.with_margin(load.res)), name)
             self.copy(cursor, load.field, buffer, Box.of(load.res.type))
         self.homes[load.res] = {self.centre: buffer}
+
+    def lower_extend(self, extend: grid.ExtendOp) -> None:
+        cursor = Cursor.before(extend)
+        buffer = source = self.homes[extend.temp][self.centre]
+        if extend not in self.in_place:
+            name = f"extended_{source.name_hint or 'field'}"
+            buffer = cursor.value(tile.AllocOp(self.with_margin(extend.res)), name)
+            self.copy(cursor, source, buffer, real_cells(extend))
+        for fills in fills_of(extend):
+            fill_ghosts(cursor, self.decomposition, buffer, fills)
+        self.homes[extend.res] = {self.centre: buffer}
 
     def lower_exchange(self, exchange: ExchangeOp) -> None:
         cursor = Cursor.before(exchange)
@@ -223,9 +265,11 @@ class _Bufferizer:
             here = cursor.at(op)
             if isinstance(op, stencil.AccessOp):
                 offset = tuple(op.offset)
-                buffer = self.homes[values[op.temp]][landing_of(self.decomposition, offset)]
+                axes = self.coefficients.get(values[op.temp])
+                landing = self.centre if axes else landing_of(self.decomposition, offset)
+                buffer = self.homes[values[op.temp]][landing]
                 if (buffer, offset) not in reads:
-                    reads[buffer, offset] = here.value(tile.ReadOp(buffer, offset, f32))
+                    reads[buffer, offset] = here.value(tile.ReadOp(buffer, offset, f32, axes))
                 values[op.res] = reads[buffer, offset]
             elif isinstance(op, stencil.IndexOp):
                 axis = op.dim.value.data

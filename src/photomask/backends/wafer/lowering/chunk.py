@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
@@ -18,6 +18,7 @@ from xdsl.rewriter import Rewriter
 from photomask.backends.wafer.lowering.bufferize import offset_name
 from photomask.backends.wafer.lowering.cursor import Cursor
 from photomask.backends.wafer.lowering.destinations import destinations
+from photomask.backends.wafer.lowering.mapping import owner_index, tile_start
 from photomask.backends.wafer.lowering.relays import landing_of
 from photomask.dialects import dsd, fabric, tile
 from photomask.dialects.decomp import Decomposition, decomposition_of
@@ -108,7 +109,7 @@ class _SweepLowering:
         self.sweep = sweep
         self.decomposition = decomposition
         self.cells = sweep.cells.data
-        self.local = decomposition.local(self.cells)
+        self.local = decomposition.share(self.cells)
         self.axis = decomposition.order[-1]
         self.homes = destinations(sweep)
         self.cursor = Cursor.before(sweep)
@@ -133,24 +134,12 @@ class _SweepLowering:
     def both(self, first: SSAValue, second: SSAValue) -> SSAValue:
         return self.cursor.value(arith.AndIOp(first, second), "inside")
 
-    def position(self, axis: int) -> SSAValue:
-        dimension = self.decomposition.axes.index(axis)
-        return self.cursor.value(fabric.PositionOp(dimension), f"pe_{'xy'[dimension]}")
-
-    def tile_start(self, axis: int) -> SSAValue:
-        """The grid coordinate of this PE's first cell."""
-        cursor, start = self.cursor, self.position(axis)
-        if (extent := self.decomposition.tile[axis]) > 1:
-            start = cursor.value(arith.MuliOp(start, cursor.constant(extent, _INDEX)))
-        origin = cursor.constant(self.decomposition.domain.low[axis], _INDEX)
-        return cursor.value(arith.AddiOp(start, origin), f"{'xyz'[axis]}_origin")
-
     def own_span(self, axis: int) -> tuple[SSAValue, SSAValue]:
         """Where this PE's share of the sweep begins and ends within its tile."""
         cursor, ends = self.cursor, []
         for end, name in zip(self.cells, ("begin", "end"), strict=True):
             value = cursor.constant(end[axis], _INDEX)
-            value = cursor.value(arith.SubiOp(value, self.tile_start(axis)))
+            value = cursor.value(arith.SubiOp(value, tile_start(cursor, self.decomposition, axis)))
             value = cursor.value(arith.MaxSIOp(value, cursor.constant(0, _INDEX)))
             extent = cursor.constant(self.decomposition.tile[axis], _INDEX)
             value = cursor.value(arith.MinSIOp(value, extent))
@@ -169,30 +158,37 @@ class _SweepLowering:
         bounds = begin, end, _short(self.cursor, step)
         self.counters[axis], self.cursor = self.loop(self.cursor, bounds, "xyz"[axis])
 
+    def is_shared(self, axis: int) -> bool:
+        """Whether several owners along `axis` have a share of the sweep."""
+        return len(self.decomposition.owners(self.cells, axis)) > 1
+
     def enter_axis(self, axis: int) -> None:
         extent, cursor = self.local.shape[axis], self.cursor
-        if not self.decomposition.is_cut(axis):
-            if extent > 1:
-                self.enter_loop(axis, _short(cursor, 0), _short(cursor, extent))
-        elif extent > 1:
+        if extent > 1 and self.is_shared(axis):
             self.enter_loop(axis, *self.own_span(axis))
-        else:
-            owners = self.decomposition.owners(self.cells, axis)
-            limits = ("sge", owners.start, 0), ("slt", owners.stop, self.decomposition.parts[axis])
-            for predicate, limit, edge in limits:
-                if limit != edge:
-                    bound = cursor.constant(limit, _INDEX)
-                    test = arith.CmpiOp(self.position(axis), bound, predicate)
-                    self.conditions.append(cursor.value(test, "inside"))
+            return
+        self.require_owner(axis)
+        if extent > 1:
+            self.enter_loop(axis, _short(cursor, 0), _short(cursor, extent))
+
+    def require_owner(self, axis: int) -> None:
+        owners, cursor = self.decomposition.owners(self.cells, axis), self.cursor
+        limits = ("sge", owners.start, 0), ("slt", owners.stop, self.decomposition.parts[axis])
+        for predicate, limit, edge in limits:
+            if limit != edge:
+                bound = cursor.constant(limit, _INDEX)
+                test = arith.CmpiOp(owner_index(cursor, self.decomposition, axis), bound, predicate)
+                self.conditions.append(cursor.value(test, "inside"))
 
     def enter_run(self, chunk: int | None) -> SSAValue:
         """Open the loop over chunks, if there is more than one. Give the length of a run."""
         whole, zero = self.capacity, _short(self.cursor, 0)
-        if self.decomposition.is_cut(self.axis):
+        if self.is_shared(self.axis):
             begin, end = self.own_span(self.axis)
             self.counters[self.axis] = begin
             self.conditions.append(self.cursor.value(arith.CmpiOp(begin, end, "slt"), "inside"))
             return self.cursor.value(arith.SubiOp(end, begin), "length")
+        self.require_owner(self.axis)
         has_halos = any(isinstance(op, tile.AllocOp) for op in self.sweep.body.ops)
         has_scratch = any(home.type == dsd.RUN for home in self.homes.values())
         if chunk is None or chunk >= whole or not (has_halos or has_scratch):
@@ -233,7 +229,12 @@ class _SweepLowering:
                 self.guard = None
                 self.cursor.move(op)
             case tile.ReadOp():
-                self.places[op.result] = self.place(op.buffer, tuple(op.offset))
+                place = self.place(op.buffer, tuple(op.offset), op.axes)
+                if op.result.type == dsd.RUN:
+                    self.places[op.result] = place
+                else:
+                    load = dsd.LoadOp(place.buffer, place.position, place.offset)
+                    op.result.replace_all_uses_with(self.unguarded().value(load, place.name))
             case dsd.ComputeOp():
                 self.issue(op.instruction.data, self.destination(op.result), op.sources)
             case dsd.PointwiseOp():
@@ -253,16 +254,23 @@ class _SweepLowering:
     def allocate(self, overhang: int, name: str | None) -> SSAValue:
         return self.unguarded().value(tile.AllocOp(Box((0,), (self.capacity + overhang,))), name)
 
-    def place(self, buffer: SSAValue, offset: Sequence[int] | None = None) -> _Place:
+    def place(
+        self,
+        buffer: SSAValue,
+        offset: Sequence[int] | None = None,
+        axes: Iterable[int] | None = None,
+    ) -> _Place:
         offset = offset or (0,) * len(self.local.low)
         order, cursor = self.decomposition.order, self.unguarded()
-        flat = _flat(buffer, self.local.moved(offset).low, order)
+        flat = _flat(buffer, tile.flattened(self.local.moved(offset), axes).low, order)
         landing = landing_of(self.decomposition, offset)
         name = offset_name(buffer, (a - b for a, b in zip(offset, landing, strict=True)))
         if buffer in self.halos:
             return _Place(self.halos[buffer], None, flat, name)
         position, strides = None, _strides(buffer, order)
         for axis, counter in self.counters.items():
+            if axes is not None and axis not in axes:
+                continue
             if strides[axis] > 1:
                 counter = cursor.value(arith.MuliOp(counter, _short(cursor, strides[axis])), "row")
             position = cursor.value(arith.AddiOp(position, counter), "at") if position else counter
@@ -300,10 +308,10 @@ class _SweepLowering:
     def coordinate(self, axis: int) -> SSAValue:
         """Of the first cell of the current run."""
         cursor = self.unguarded()
-        outer, self.cursor = self.cursor, cursor
-        cut = self.decomposition.is_cut(axis)
-        start = self.tile_start(axis) if cut else cursor.constant(self.local.low[axis], _INDEX)
-        self.cursor = outer
+        if self.is_shared(axis):
+            start = tile_start(cursor, self.decomposition, axis)
+        else:
+            start = cursor.constant(self.cells.low[axis], _INDEX)
         return _advance(cursor, start, self.counters[axis]) if axis in self.counters else start
 
     def lower_pointwise(self, op: dsd.PointwiseOp) -> None:

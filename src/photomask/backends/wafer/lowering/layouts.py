@@ -51,9 +51,9 @@ class CostModel:
         families = families_of(entry_function(module))
         margins: dict[object, Box] = {}
         for op in ops:
-            if isinstance(op, stencil.StoreOp):
-                margins.setdefault(families[op.field], self._centre)
-            elif isinstance(op, stencil.LoadOp) and not coefficient_axes(op.res):
+            if isinstance(op, stencil.LoadOp) and coefficient_axes(op.res):
+                continue
+            if isinstance(op, stencil.LoadOp | stencil.StoreOp | grid.InjectOp):
                 margins.setdefault(families[op.field], self._centre)
             elif isinstance(op, stencil.ApplyOp):
                 for source, reach in self._survey(op):
@@ -140,7 +140,8 @@ class CostModel:
         """Of the arrays and their margins. Scratch space is left out."""
         has_margin = [layout.is_cut(axis) and tile > 1 for axis, tile in enumerate(layout.tile)]
         cells = sum(
-            count * prod(t + m * has for t, m, has in zip(layout.tile, margin, has_margin, strict=True))
+            count
+            * prod(t + m * has for t, m, has in zip(layout.tile, margin, has_margin, strict=True))
             for margin, count in self._arrays.items()
         )
         # Along an axis with one cell on each PE, a tile's neighbours have buffers of their own.

@@ -21,6 +21,7 @@ _OURS = "memcpy_params memcpy parity coordinates control math scalar resume stag
 _OURS += " reduce along_x along_y host sign_off"
 _RESERVED = frozenset(
     [*KEYWORDS, *_PREDEFINED.split(), *_OURS.split(), *HEADINGS, "first_step", "end_step"]
+    + [f"{heading}_swap" for heading in HEADINGS]
 )
 
 

@@ -63,7 +63,10 @@ def _private_to(sweep: tile.SweepOp, transfers: list[tile.TransferOp]) -> list[t
     for transfer in reversed(transfers):
         if all(use.operation in users or use.operation is transfer for use in transfer.target.uses):
             users.add(transfer)
-    return [transfer for transfer in transfers if transfer in users]
+    private = [transfer for transfer in transfers if transfer in users]
+    # A mere copy has no work to fill a wait with, so its transfers had better join the others.
+    is_copy = all(isinstance(op, tile.ReadOp | tile.WriteOp) for op in sweep.body.ops)
+    return [] if is_copy and private != transfers else private
 
 
 def _rounds(transfers: list[tile.TransferOp]) -> list[_Round]:

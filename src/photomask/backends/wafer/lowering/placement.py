@@ -13,14 +13,15 @@ from photomask.dialects.decomp import ExchangeOp, decomposition_of
 from photomask.dialects.program import Box
 from photomask.passes.aliasing import may_alias
 from photomask.passes.exchanges import may_write, offsets_of
+from photomask.passes.ghosts import fills_of
 
 
 def uses_of(temp: SSAValue) -> Iterator[Use]:
-    """The uses of `temp`, and of what exchanging it gives."""
+    """The uses of `temp`, and of what exchanging or extending it gives."""
     for use in temp.uses:
         yield use
-        if isinstance(use.operation, ExchangeOp):
-            yield from uses_of(use.operation.result)
+        if isinstance(use.operation, ExchangeOp | grid.ExtendOp):
+            yield from uses_of(use.operation.results[0])
 
 
 def _lifetime(load: stencil.LoadOp) -> list[Operation]:
@@ -38,6 +39,22 @@ def _lifetime(load: stencil.LoadOp) -> list[Operation]:
 def needs_snapshot(load: stencil.LoadOp) -> bool:
     """Whether the field may change while the temp is still in use."""
     return any(may_write(op, load.field) for op in _lifetime(load))
+
+
+def extends_in_place(extend: grid.ExtendOp) -> bool:
+    """Whether its ghost cells can lie beside its operand's, where no other cells or ghosts do."""
+    source, held = extend.temp.owner, Box.of(extend.temp.type)
+    rivals = [op for op in extend.get_toplevel_object().walk() if isinstance(op, grid.ExtendOp)]
+    if isinstance(source, stencil.LoadOp) and not needs_snapshot(source):
+        held = Box.of(source.field.type)
+        rivals = [op for op in rivals if _lives_in(op.temp, source.field)]
+    else:
+        rivals = [op for op in rivals if op.temp is extend.temp]
+    axes = [fills[0].axis for fills in fills_of(extend)]
+    return not axes or (
+        Box.of(extend.bounds).along(axes).covers(held.along(axes))
+        and len({(op.kinds, op.bounds) for op in rivals}) == 1
+    )
 
 
 def direct_store(result: SSAValue) -> stencil.StoreOp | None:
@@ -67,7 +84,7 @@ def _touches(op: Operation, field: SSAValue) -> bool:
 
 def _lives_in(temp: SSAValue, field: SSAValue) -> bool:
     source = temp.owner
-    if isinstance(source, ExchangeOp):
+    if isinstance(source, ExchangeOp | grid.ExtendOp):
         return _lives_in(source.temp, field)
     return (
         isinstance(source, stencil.LoadOp)

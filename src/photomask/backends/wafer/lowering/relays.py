@@ -48,6 +48,11 @@ def hops_for(decomposition: Decomposition, halo: Iterable[Box]) -> list[Hop]:
     return hops[::-1]
 
 
+def heading_from(decomposition: Decomposition, axis: int, distance: int) -> str:
+    """The way that data travels to reach us from an owner `distance` further along `axis`."""
+    return _NAMES[Heading(decomposition.axes.index(axis), -1 if distance > 0 else 1)]
+
+
 def landing_of(decomposition: Decomposition, offset: Iterable[int]) -> tuple[int, ...]:
     """Which buffer holds the cells at `offset`, or those of that neighbour. Zeros: the tile's own.
 

@@ -1,7 +1,7 @@
 """From scalar arithmetic at one cell to vector instructions on a run of cells.
 
 A value is kept as a sum of weighted terms for as long as possible, so that each weight can ride on
-a fused multiply-add, equal weights can be factored out, and the terms can be added in the order in
+a multiply-add, equal weights can be factored out, and the terms can be added in the order in
 which their halos are due. That order is fixed here, at compile time.
 
 Reordering a sum adds rounding noise, which averages out over the steps. A changed coefficient is a
@@ -36,7 +36,7 @@ _SAFE_DIVISORS = (2.0**-90, 2.0**90)
 
 @dataclass(frozen=True)
 class Vectorize(ModulePass):
-    """Turn the body of each sweep into DSD arithmetic, with fused multiply-add.
+    """Turn the body of each sweep into DSD arithmetic, with multiply-add.
 
     Before:  %y = 0.5 * %a + 0.1 * %b + 0.1 * %c
     After:   %0 = fmuls %a, 0.5;  %1 = fadds %b, %c;  %y = fmacs %0, %1, 0.1
@@ -73,6 +73,16 @@ class _Term(NamedTuple):
 
 
 _Sum = list[_Term]
+_Vector = (
+    tile.ReadOp
+    | tile.WriteOp
+    | math.FmaOp
+    | math.AbsFOp
+    | arith.AddfOp
+    | arith.SubfOp
+    | arith.NegfOp
+    | arith.MulfOp
+)
 
 
 def _signed(terms: _Sum, sign: int) -> _Sum:
@@ -84,6 +94,15 @@ def _is_exact(weight: float) -> bool:
     limits = np.finfo(np.float32)
     in_range = float(limits.tiny) <= abs(weight) <= float(limits.max)
     return in_range and float(np.float32(weight)) == weight
+
+
+def _joins_its_user(op: Operation) -> bool:
+    """Whether it runs cell by cell, and so does its one user. They then share a loop."""
+    user = op.results[0].get_user_of_unique_use()
+    if isinstance(user, arith.DivfOp) and user.rhs.owner is not op:
+        return False
+    is_scalar = not isinstance(op, _Vector | arith.DivfOp)
+    return is_scalar and user is not None and not isinstance(user, _Vector)
 
 
 class _Vectorizer:
@@ -107,7 +126,7 @@ class _Vectorizer:
             replaced.append(op)
             [result] = op.results
             self.varying.add(result)
-            if result.type == f32:
+            if result.type == f32 and not _joins_its_user(op):
                 self.cursor = self.cursor.at(op)
                 terms = [term._replace(origin=term.origin or op) for term in self.lower(op)]
                 shared = len(terms) > 1 and not result.has_one_use()
@@ -133,7 +152,9 @@ class _Vectorizer:
     def varies(self, op: Operation) -> bool:
         if isinstance(op, tile.IndexOp):
             return op.axis.value.data == self.run_axis
-        return isinstance(op, tile.ReadOp) or not self.varying.isdisjoint(op.operands)
+        if isinstance(op, tile.ReadOp):
+            return op.axes is None or self.run_axis in op.axes
+        return not self.varying.isdisjoint(op.operands)
 
     def sum_of(self, value: SSAValue) -> _Sum:
         return self.sums.get(value) or [_Term(value)]
@@ -141,7 +162,7 @@ class _Vectorizer:
     def lower(self, op: Operation) -> _Sum:
         match op:
             case tile.ReadOp():
-                run = self.cursor.value(tile.ReadOp(op.buffer, tuple(op.offset), dsd.RUN))
+                run = self.cursor.value(tile.ReadOp(op.buffer, tuple(op.offset), dsd.RUN, op.axes))
                 self.due[run] = self.due.get(op.buffer, 0)
                 return [_Term(run)]
             case arith.AddfOp():

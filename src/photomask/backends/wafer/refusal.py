@@ -1,0 +1,126 @@
+"""Why a program does not fit, and the nearest size that would.
+
+The cost model guesses a size, which is cheap, and each lowering corrects the model. Only a size
+that has been compiled and found to fit is suggested.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from photomask.backends.wafer.fit import Lowering, fit
+from photomask.backends.wafer.lowering.layouts import CostModel
+from photomask.backends.wafer.lowering.mapping import rectangle_of, usable_fabric
+from photomask.backends.wafer.shrinking import shrunk, updated_cells
+from photomask.dialects.program import entry_function, location_of
+from photomask.errors import PhotomaskError
+
+_BUFFERS_SHOWN = 12
+# How often a size is corrected, and the bytes left over at which it is near enough.
+_CORRECTIONS = 4
+_NEAR_BYTES = 1536
+
+_Fabric = tuple[int, int]
+
+
+class _Problem(NamedTuple):
+    source: ModuleOp
+    fabric: _Fabric
+
+    @property
+    def estimate(self) -> int:
+        model = CostModel(self.source)
+        return model.bytes(model.leanest(self.fabric))
+
+
+def refusal(source: ModuleOp, fabric: _Fabric | None, nearest: Lowering) -> PhotomaskError:
+    """For an admitted module whose `nearest` lowering does not fit."""
+    machine, layout = nearest.machine, nearest.decomposition
+    width, height = usable_fabric(machine, fabric)
+    cause = (
+        f"{_times(layout.domain.shape)} cells with their halo do not fit a fabric of"
+        f" {width}x{height} PEs: with {_times(layout.tile)} cells on each, a PE would need at least"
+        f" {nearest.sram_bytes:,} bytes, but has {machine.memory_bytes:,}"
+    )
+    remedy = "use fewer fields or a smaller stencil, or split it into several programs"
+    if nearest.room <= 0:
+        cause = (
+            f"the code of this program needs about {nearest.code_bytes:,} bytes on any grid,"
+            f" but a PE has {machine.memory_bytes:,} for code and data"
+        )
+    elif ways := list(_ways_out(_Problem(source, (width, height)), nearest)):
+        now = _times(updated_cells(source).shape)
+        remedy = f"the program updates {now} cells; {' or '.join(ways)} would fit"
+    return PhotomaskError(cause, location_of(entry_function(source)), remedy, _usage(nearest))
+
+
+def _ways_out(problem: _Problem, nearest: Lowering) -> Iterator[str]:
+    """A smaller grid, shorter along its last axis or along all; and a larger fabric."""
+    shape, (width, height) = updated_cells(problem.source).shape, problem.fabric
+    allowance = problem.estimate * nearest.room / nearest.buffer_bytes
+    sizes = []
+    for axes in dict.fromkeys([range(len(shape))[-1:], range(len(shape))]):
+        whole = max(shape[axis] for axis in axes)
+
+        def scaled(n: int, axes: range = axes, whole: int = whole) -> _Problem:
+            return problem._replace(source=shrunk(problem.source, axes, n, whole))
+
+        if found := _largest_that_fits(scaled, whole, allowance):
+            sizes.append(_times(updated_cells(found[0].source).shape))
+    yield from dict.fromkeys(sizes)
+
+    most_width, most_height = nearest.machine.program_fabric
+    gap = max(most_width - width, most_height - height)
+
+    def widened(n: int) -> _Problem:
+        extra = gap + 1 - n
+        fabric = min(width + extra, most_width), min(height + extra, most_height)
+        return problem._replace(fabric=fabric)
+
+    if found := _largest_that_fits(widened, gap + 1, allowance):
+        used = rectangle_of(found[1].decomposition)
+        yield f"--fabric {_times(tuple(map(max, used, problem.fabric)))}"
+
+
+def _largest_that_fits(
+    problem_of: Callable[[int], _Problem], stop: int, allowance: float
+) -> tuple[_Problem, Lowering] | None:
+    """Among the problems from 1 up to `stop`, which get harder."""
+    best, start = None, 1
+    for attempt in range(_CORRECTIONS):
+        if start >= stop:
+            break
+        untried = range(start, stop)
+        below = bisect_right(untried, allowance, key=lambda n: problem_of(n).estimate)
+        if best and not below:
+            break
+        # Aim low at the last try, if nothing has fitted so far.
+        is_last_hope = best is None and attempt == _CORRECTIONS - 1
+        n = untried[max(below - 1, 0) // (1 + is_last_hope)]
+        lowering = fit(*(problem := problem_of(n)))
+        if lowering.fits:
+            best, start = (problem, lowering), n + 1
+            if lowering.spare_bytes < _NEAR_BYTES:
+                break
+        else:
+            stop = n
+        allowance = problem.estimate * lowering.room / lowering.buffer_bytes - 1
+    return best
+
+
+def _usage(lowering: Lowering) -> list[str]:
+    rows = sorted(lowering.buffers.items(), key=lambda row: -row[1])
+    if len(rest := rows[_BUFFERS_SHOWN:]) > 1:
+        rows[_BUFFERS_SHOWN:] = [(f"{len(rest)} smaller buffers", sum(size for _, size in rest))]
+    rows.append(("the memcpy library", lowering.machine.memcpy.bytes))
+    if lowering.code_bytes:
+        rows.append(("code, stack and scalars (estimated)", lowering.code_bytes))
+    return [f"{size:>9,} bytes  {name}" for name, size in rows]
+
+
+def _times(extents: Sequence[int]) -> str:
+    return "x".join(map(str, extents))
