@@ -11,13 +11,14 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import (
     I64,
+    ArrayAttr,
     IntegerAttr,
     StringAttr,
     SymbolRefAttr,
+    UnitAttr,
     f32,
     i64,
 )
-from xdsl.dialects.stencil import IndexAttr
 from xdsl.ir import Attribute, Dialect, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -37,7 +38,7 @@ from photomask.dialects.tile import BufferType
 
 ROLES = ("inject", "sample", "record", "snapshot")
 # As in lib/table.csl.
-_HEADER_WORDS = 3
+_HEADER_WORDS = 4
 
 
 @irdl_op_definition
@@ -48,20 +49,22 @@ class ArrayOp(IRDLOperation):
 
     argument = prop_def(StringAttr)
     kind = prop_def(StringAttr)
-    shape = prop_def(IndexAttr)
+    shape = prop_def(ArrayAttr[IntegerAttr[I64]])
 
     assembly_format = "$argument $kind $shape attr-dict"
 
     def __init__(self, argument: str, kind: str, shape: Sequence[int]) -> None:
         names = {"argument": StringAttr(argument), "kind": StringAttr(kind)}
-        super().__init__(properties={**names, "shape": IndexAttr.from_indices(*shape)})
+        sizes = ArrayAttr(IntegerAttr(size, i64) for size in shape)
+        super().__init__(properties={**names, "shape": sizes})
 
 
 @irdl_op_definition
 class TableOp(IRDLOperation):
     """A PE's end of the table `argument`: a plan of `entries`, and a window of `window` numbers.
 
-    Its rows concern `cells`, which lie in `buffer` and are scaled by those in `scale`.
+    Its rows concern `cells`, which lie in `buffer` and are scaled by those in `scale`. With
+    `turns`, some positions of the points need several plans for each row.
     """
 
     name = "stream.table"
@@ -75,11 +78,12 @@ class TableOp(IRDLOperation):
     cells = opt_prop_def(BoxAttr)
     buffer = opt_prop_def(BoxAttr)
     scale = opt_prop_def(BoxAttr)
+    turns = opt_prop_def(UnitAttr)
 
     traits = traits_def(SymbolOpInterface())
     assembly_format = (
         "$sym_name $role $argument (`at` $points^)? `entries` $entries `window` $window"
-        " (`cells` $cells^ `in` $buffer)? (`scale` $scale^)? attr-dict"
+        " (`cells` $cells^ `in` $buffer)? (`scale` $scale^)? (`turns` $turns^)? attr-dict"
     )
 
     def __init__(self, entries: int, window: int, cells: Box | None, **names: str | None) -> None:
@@ -114,9 +118,13 @@ class TableUse(IRDLOperation):
         properties = {"table": SymbolRefAttr(table.sym_name), **more}
         super().__init__(operands=operands, properties=properties)
 
-    def verify_(self) -> None:
-        if not isinstance(SymbolTable.lookup_symbol(self, self.table), TableOp):
+    def declaration(self) -> TableOp:
+        if not isinstance(table := SymbolTable.lookup_symbol(self, self.table), TableOp):
             raise VerifyException(f"{self.table} is not a table")
+        return table
+
+    def verify_(self) -> None:
+        self.declaration()
 
 
 @irdl_op_definition
@@ -189,7 +197,7 @@ class SnapshotOp(TableUse):
 
 @irdl_op_definition
 class ChannelOp(IRDLOperation):
-    """The hardware that all tables share. Without an input table nothing is received."""
+    """The hardware that all tables share. It receives only if a table needs that."""
 
     name = "stream.channel"
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from photomask.backends.wafer.host.staging import Staging, shape_of
 
-HEADER_WORDS = 3
 # In place of a table's number in a notice; see host.csl.
 SIGN_OFF = 0xFFFF
 
@@ -21,36 +21,45 @@ class Block(NamedTuple):
     slots: int
 
 
-class Table:
-    """A table of scalars, which the PE at (0, 0) sends.
+class Table(ABC):
+    """Rows travel as *pieces*: one array of (height, width, rows, slots) for each block."""
 
-    `take` is given rows, and `give` makes them, as one (height, width, rows, slots) for each block.
-    """
+    blocks: list[Block]
 
-    def __init__(self, manifest: dict[str, Any], entry: dict[str, Any], arrays: Any) -> None:
+    def __init__(self, entry: dict[str, Any], arrays: Any) -> None:
         self.entry = entry
         self.array = arrays[entry["argument"]]
-        self.is_input = entry["role"] == "inject"
         self.rows_done = 0
-        self.blocks = [Block((0, 0, 1, 1), 1)]
+        self.turn, self.turns = -1, 1
 
-    def header(self, slots: int) -> list[int]:
-        """Of a PE with no entries."""
+    @abstractmethod
+    def take(self, count: int, pieces: list[Any]) -> None:
+        """Store the next `count` rows."""
+
+    def header(self, slots: int) -> Any:
+        """The plan of a PE with no entries."""
         widest = max([1, *(block.slots for block in self.blocks)])
-        return [0, slots, self.entry["window"] // widest]
+        rows = self.entry["window"] // widest if self.turns == 1 else 1
+        return np.array([0, slots, rows, self.turns], np.uint32)
 
     def plan(self, number: int) -> Any:
         """The words for each PE of a block."""
         (_, _, width, height), slots = self.blocks[number]
-        return np.full((height, width, HEADER_WORDS), self.header(slots), np.uint32)
+        return np.tile(self.header(slots), (height, width, 1))
 
     def next_rows(self, count: int) -> Any:
-        """Those of the next `count` rows that the table has."""
-        self.rows_done += count
+        """Those of the next `count` rows that the table has. All turns get the same."""
+        if self.turn <= 0:
+            self.rows_done += count
         return self.array[self.rows_done - count : self.rows_done]
 
-    def give(self, count: int) -> list[Any]:
-        raise NotImplementedError
+
+class Scalars(Table):
+    """Every PE has the same, so one sends them."""
+
+    def __init__(self, _: dict[str, Any], entry: dict[str, Any], arrays: Any) -> None:
+        super().__init__(entry, arrays)
+        self.blocks = [Block((0, 0, 1, 1), 1)]
 
     def take(self, count: int, pieces: list[Any]) -> None:
         rows = self.next_rows(count)
@@ -64,7 +73,7 @@ def staging_of(manifest: dict[str, Any], entry: dict[str, Any], buffer: str) -> 
 
 class Snapshots(Table):
     def __init__(self, manifest: dict[str, Any], entry: dict[str, Any], arrays: Any) -> None:
-        super().__init__(manifest, entry, arrays)
+        super().__init__(entry, arrays)
         self.staging = staging_of(manifest, entry, "buffer")
         self.blocks = [Block(self.staging.rectangle, self.staging.data[0, 0].size)]
 
@@ -111,54 +120,68 @@ class Points(Table):
     """Sources or receivers. A PE has a slot for each point with a corner there, and weighs them.
 
     Where more corners crowd on a PE than its plan has entries, it gets a slot for each *cell*
-    instead, and the host weighs. There are always entries enough for that, wherever the points are.
+    instead, and the host weighs. If even the cells are too many, they take turns. The arrays here
+    have an element for each corner.
     """
 
     def __init__(self, manifest: dict[str, Any], entry: dict[str, Any], arrays: Any) -> None:
-        super().__init__(manifest, entry, arrays)
+        super().__init__(entry, arrays)
         self.point, cells, weight = corners_of(arrays[entry["points"]], entry["cells"])
         self.x, self.y, offset = staging_of(manifest, entry, "buffer").locate(cells)
-        _, pe, corners = np.unique(self.y << 16 | self.x, return_inverse=True, return_counts=True)
-        is_crowded = corners[pe] > entry["entries"]
-        self.slot = rank_within(pe, np.where(is_crowded, offset, self.point))
-        self.place = rank_within(pe, np.where(is_crowded, offset, np.arange(len(pe))))
+        _, pe, crowd = np.unique(self.y << 16 | self.x, return_inverse=True, return_counts=True)
+        is_crowded = crowd[pe] > entry["entries"]
+        self.slot = rank_within(pe, np.where(is_crowded, offset, self.point)) % entry["entries"]
+        place = rank_within(pe, np.where(is_crowded, offset, np.arange(len(pe))))
+        self.turn_of, self.place = np.divmod(place, entry["entries"])
+        self.turns = int(self.turn_of.max(initial=0)) + 1
+
         one = np.float32(1)
         words = [self.slot << 16 | offset, np.where(is_crowded, one, weight).view(np.uint32)]
         if entry["scale"]:
             words.append(staging_of(manifest, entry, "scale").locate(cells)[2])
         self.words = np.stack(words, axis=1).astype(np.uint32)
-
-        # Of the corners that share a point's slot, one speaks for all.
         self.weight = np.where(is_crowded, weight, one)
+        # Of the corners that share a point's slot, one speaks for all.
         self.speaks = is_crowded.copy()
         self.speaks[np.unique(pe << 16 | self.slot, return_index=True)[1]] = True
-        rectangles = rectangles_around(self.x, self.y)
-        self.members = [
-            np.nonzero((self.y >= y) & (self.y < y + n))[0] for _, y, _, n in rectangles
-        ]
-        self.blocks = [
-            Block(rectangles[number], int(self.slot[corners].max()) + 1)
-            for number, corners in enumerate(self.members)
-        ]
+
+        self.blocks, self.members = [], []
+        for left, top, width, height in rectangles_around(self.x, self.y):
+            [members] = np.nonzero((self.y >= top) & (self.y < top + height))
+            self.blocks.append(Block((left, top, width, height), int(self.slot[members].max()) + 1))
+            self.members.append(members)
+
+    def due(self, number: int) -> Any:
+        """The corners of a block whose turn it is."""
+        members = self.members[number]
+        return members[self.turn_of[members] == max(self.turn, 0)]
 
     def pes_of(self, number: int, corners: Any) -> tuple[Any, Any]:
         left, top, _, _ = self.blocks[number].rectangle
         return self.y[corners] - top, self.x[corners] - left
 
     def plan(self, number: int) -> Any:
-        headers, corners = super().plan(number), self.members[number]
+        headers, corners = super().plan(number), self.due(number)
         pes, place = self.pes_of(number, corners), self.place[corners]
         np.maximum.at(headers[..., 0], pes, (place + 1).astype(np.uint32))
-        entries = np.zeros((*headers.shape[:2], place.max() + 1, self.words.shape[1]), np.uint32)
+        length = place.max() + 1 if self.turns == 1 else self.entry["entries"]
+        entries = np.zeros((*headers.shape[:2], length, self.words.shape[1]), np.uint32)
         entries[(*pes, place)] = self.words[corners]
         return np.concatenate([headers, entries.reshape(*headers.shape[:2], -1)], axis=2)
 
+    def next_turn(self) -> list[Any]:
+        """Its plans."""
+        self.turn = (self.turn + 1) % self.turns
+        return [self.plan(number) for number in range(len(self.blocks))]
+
     def slots_of(self, number: int) -> tuple[Any, Any]:
         """The corners that speak for a block, and the index of their columns in its piece."""
-        corners = self.members[number][self.speaks[self.members[number]]]
+        corners = self.due(number)
+        corners = corners[self.speaks[corners]]
         return corners, (*self.pes_of(number, corners), slice(None), self.slot[corners])
 
     def give(self, count: int) -> list[Any]:
+        """The next `count` rows."""
         rows, pieces = np.zeros((count, self.array.shape[1]), np.float32), []
         given = self.next_rows(count)
         rows[: len(given)] = given
@@ -169,14 +192,16 @@ class Points(Table):
         return pieces
 
     def take(self, count: int, pieces: list[Any]) -> None:
-        traces = np.zeros((self.array.shape[1], count), np.float32)
+        rows = self.next_rows(count)
+        if self.turn <= 0:
+            rows[...] = 0
         for number, piece in enumerate(pieces):
             corners, columns = self.slots_of(number)
-            np.add.at(traces, self.point[corners], piece[columns] * self.weight[corners, None])
-        rows = self.next_rows(count)
-        rows[...] = traces.T[: len(rows)]
+            sums = piece[columns][:, : len(rows)] * self.weight[corners, None]
+            np.add.at(rows.T, self.point[corners], sums)
 
 
 def tables_of(manifest: dict[str, Any], arrays: Any) -> list[Table]:
-    kinds = {"inject": Points, "sample": Points, "snapshot": Snapshots, "record": Table}
-    return [kinds[entry["role"]](manifest, entry, arrays) for entry in manifest.get("tables", ())]
+    kinds: dict[str, Any] = {"snapshot": Snapshots, "record": Scalars}
+    entries = manifest.get("tables", ())
+    return [kinds.get(entry["role"], Points)(manifest, entry, arrays) for entry in entries]

@@ -52,6 +52,8 @@ class _Lowering:
                 self.give(self.call(f"reduce.{op.kind.data}", op.buffer, length, gives=f32))
             case reduction.CombineOp():
                 self.combine(op)
+            case stream.InjectOp() | stream.SampleOp() if op.declaration().turns is not None:
+                self.use_in_turns(op, op.table.string_value())
             case _:
                 self.use_table(op, op.table.string_value())
 
@@ -74,23 +76,36 @@ class _Lowering:
         stages.enter(after)
         self.give(self.call(f"{line}.result", gives=f32))
 
-    def use_table(self, op: stream.TableUse, table: str) -> None:
-        def wait_for(function: str, *arguments: SSAValue) -> None:
-            [started] = self.call(f"{table}.{function}", *arguments, gives=i1).results
-            after = self.stages.stage(f"after_{table}")
-            self.cursor.add(tasks.AwaitIfOp(started, 1, after, after))
-            self.stages.enter(after)
+    def wait_for(self, table: str, function: str, *arguments: SSAValue) -> None:
+        [started] = self.call(f"{table}.{function}", *arguments, gives=i1).results
+        after = self.stages.stage(f"after_{table}")
+        self.cursor.add(tasks.AwaitIfOp(started, 1, after, after))
+        self.stages.enter(after)
 
+    def use_table(self, op: stream.TableUse, table: str) -> None:
         match op:
             case stream.OpenOp():
                 self.call(f"{table}.open")
             case stream.InjectOp():
-                wait_for("refill_if_empty")
+                self.wait_for(table, "refill_if_empty")
                 self.call(f"{table}.inject", op.buffer, op.factor, op.scale or op.buffer)
             case stream.SampleOp() | stream.RecordOp():
                 self.call(f"{table}.{op.name.partition('.')[2]}", *op.operands)
-                wait_for("flush_if_full")
+                self.wait_for(table, "flush_if_full")
             case stream.SnapshotOp():
-                wait_for("snapshot", op.buffer, self.cursor.constant(op.every.value.data, i32))
+                every = self.cursor.constant(op.every.value.data, i32)
+                self.wait_for(table, "snapshot", op.buffer, every)
             case _:
-                wait_for("flush")
+                self.wait_for(table, "flush")
+
+    def use_in_turns(self, op: stream.TableUse, table: str) -> None:
+        turn, again, after = (self.stages.stage(f"{table}_{n}") for n in ("turn", "again", "done"))
+        self.cursor.add(tasks.GotoOp(turn))
+        self.stages.enter(turn)
+        self.wait_for(table, "begin_turn")
+        self.use_table(op, table)
+        [more] = self.call(f"{table}.end_turn", gives=i1).results
+        self.cursor.add(tasks.BranchOp(more, again, after))
+        self.stages.enter(again)
+        self.cursor.add(tasks.DeferOp(turn))
+        self.stages.enter(after)

@@ -46,8 +46,9 @@ class Route(ModulePass):
             )
             op.body.block.add_op(link)
         op.body.block.add_op(tasks.SchedulerOp(resources.task_id()))
-        if roles := {table.role.data for table in op.ops if isinstance(table, stream.TableOp)}:
-            op.body.block.add_op(_channel(resources, receives="inject" in roles))
+        if tables := [table for table in op.ops if isinstance(table, stream.TableOp)]:
+            receives = any(t.role.data == "inject" or t.turns is not None for t in tables)
+            op.body.block.add_op(_channel(resources, receives))
 
 
 def _channel(resources: Resources, receives: bool) -> stream.ChannelOp:

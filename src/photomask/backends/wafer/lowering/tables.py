@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import prod
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.rewriter import InsertPoint
 
@@ -17,6 +17,8 @@ from photomask.dialects.program import Box, arguments_of, entry_function
 
 # Numbers. A PE with one point waits for the host once in this many steps.
 _LEAST_WINDOW = 256
+# Points that touch more cells of one PE than this are served in turns, which is slow.
+_MOST_ENTRIES = 512
 
 
 class TableLowering:
@@ -45,15 +47,16 @@ class TableLowering:
     def declare(self, op: grid.TableOp) -> stream.TableOp:
         argument = self.argument(op.table)
         cells = None if isinstance(op, grid.RecordOp) else Box.of(op.bounds)
-        entries, points = 0, None
+        needed, points = 0, None
         if isinstance(op, grid.InjectOp | grid.SampleOp):
             points, own = self.argument(op.points), decomposition_of(op).local(Box.of(op.bounds))
             # Room for every corner of every point; or else for every cell, which is as good.
             corners = self.arguments[_index(op.points)].shape[0] * prod(
                 min(n, 2) for n in own.shape
             )
-            entries = min(corners, own.size)
-        return stream.TableOp(
+            needed = min(corners, own.size)
+        entries = min(needed, _MOST_ENTRIES)
+        table = stream.TableOp(
             entries,
             0 if isinstance(op, grid.SnapshotOp) else max(entries, _LEAST_WINDOW),
             cells,
@@ -62,6 +65,9 @@ class TableLowering:
             argument=argument,
             points=points,
         )
+        if needed > entries:
+            table.turns = UnitAttr()
+        return table
 
     def argument(self, value: SSAValue) -> str:
         return self.arguments[_index(value)].name
