@@ -1,4 +1,4 @@
-"""What the five benchmarks share: their arguments, their data and their check against NumPy."""
+"""What the examples share: their arguments, their data, their checks and their pictures."""
 
 import argparse
 import sys
@@ -38,3 +38,28 @@ def verify(name, actual, expected):
     if not error <= TOLERANCE:
         sys.exit(f"FAILED: {name} differs from NumPy by {error:.1e} of the largest value")
     print(f"{name} matches NumPy: max error {error:.1e} of the largest value")
+
+
+def require(what, value, low=-np.inf, high=np.inf):
+    if not low <= value <= high:
+        sys.exit(f"FAILED: {what} is {value:.3g}, outside [{low:g}, {high:g}]")
+    print(f"{what}: {value:.3g}")
+
+
+def picture_path(description, default):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--picture", default=default, metavar="FILE", help=f"default: {default}")
+    return parser.parse_args().picture
+
+
+def save_picture(path, draw, panels):
+    """Call `draw` with a row of matplotlib axes, if matplotlib is installed."""
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        print("install matplotlib to get a picture")
+        return
+    figure = Figure(figsize=(9, 3.2), dpi=90, layout="constrained")
+    draw(*figure.subplots(1, panels))
+    figure.savefig(path)
+    print(f"wrote {path}")

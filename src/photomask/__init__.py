@@ -10,29 +10,65 @@ from photomask.errors import PhotomaskError
 if TYPE_CHECKING:
     from photomask.driver.report import Report
     from photomask.dsl.differences import derivative, laplace
-    from photomask.dsl.functions import cos, exp, log, maximum, minimum, sin, sqrt, tanh, where
+    from photomask.dsl.functions import (
+        coordinate,
+        cos,
+        exp,
+        index,
+        log,
+        max,
+        maximum,
+        min,
+        minimum,
+        norm,
+        sin,
+        sqrt,
+        sum,
+        tanh,
+        time_index,
+        where,
+    )
     from photomask.dsl.grid import Field, Grid
+    from photomask.dsl.probes import Receivers, Scalar, Snapshots, Sources
     from photomask.dsl.stencils import stencil
 
 __all__ = [
     "Field",
     "Grid",
     "PhotomaskError",
+    "Receivers",
     "Report",
+    "Scalar",
+    "Snapshots",
+    "Sources",
+    "coordinate",
     "cos",
     "derivative",
     "exp",
+    "index",
     "laplace",
     "log",
+    "max",
     "maximum",
+    "min",
     "minimum",
+    "norm",
     "sin",
     "sqrt",
     "stencil",
+    "sum",
     "tanh",
+    "time_index",
     "where",
 ]
-_HOMES = ("driver.report", "dsl.grid", "dsl.functions", "dsl.differences", "dsl.stencils")
+_HOMES = (
+    "driver.report",
+    "dsl.grid",
+    "dsl.functions",
+    "dsl.differences",
+    "dsl.probes",
+    "dsl.stencils",
+)
 
 
 def __getattr__(name: str) -> object:

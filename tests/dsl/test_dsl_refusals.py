@@ -37,7 +37,7 @@ def refusal(folder, line, inside="u.next = dt * v", outside="step.run(u, v, 0.1)
         ("u.next = u if dt > 0 else v", "cannot branch"),
         ("u.next = np.where(u > 0, u, v)", "pm.where"),
         ("u.next = math.sqrt(u)", "pm.sqrt"),
-        ("u.next = np.arctan(u)", "numpy.arctan is not supported"),
+        ("u.next = np.spacing(u)", "numpy.spacing is not supported"),
         ("u.next = pm.where(u, 1, 0)", "needs a condition"),
         ("u.next = u[1, 0]", "3 constant integers"),
         ("u.next = u[1:-1, 0, 0]", "3 constant integers"),
@@ -61,6 +61,25 @@ def refusal(folder, line, inside="u.next = dt * v", outside="step.run(u, v, 0.1)
         ("u.prev = u", "follows u by itself"),
         ("u.prev.next = u", "earlier time level"),
         ("step.run(u, v, dt)", "inside another"),
+        ("grid.field(0, 'periodic').next = v[1, 0, 0]", "fixed boundary of v"),
+        ("w = grid.field(0, 'mirror'); w.next = w[6, 0, 0]", "6 cells past a mirror boundary"),
+        ("grid.field(0, axes=1).next = v", "fewer axes"),
+        ("with grid.region[0]: u.next = u[-1, 0, 0]", "inner side"),
+        ("with grid.region[3:3]: u.next = v", "no cells"),
+        ("with pm.Grid(6).region[0]: u.next = v", "another grid"),
+        ("u.next = pm.index(3)", "no axis 3"),
+        ("u.next = pm.derivative(u, 0, at=0.25)", "0.5 or -0.5"),
+        ("u.next = pm.derivative(u, 0, degree=0)", "at least 1"),
+        ("u.next = pm.norm(u, 3)", "1, 2 or numpy.inf"),
+        ("pm.Scalar().next = u", "pm.sum"),
+        ("u.next = pm.Scalar().next", "before it is assigned"),
+        ("s = pm.Scalar(); s.next = 1; s.next = 2", "twice"),
+        ("pm.Sources([1, 2, 5.5], [1]).inject(u)", "outside the grid"),
+        ("pm.Sources([1, 2, np.nan], [1]).inject(u)", "outside the grid"),
+        ("pm.Sources([1, 2], [1]).inject(u)", "3 coordinates"),
+        ("pm.Sources([1, 2, 3], np.ones((4, 2))).inject(u)", "a column for each point"),
+        ("pm.Sources([1, 2, 3], [1]).inject(2 * u)", "into a field"),
+        ("r = pm.Receivers([1, 2, 3]); r.record(u); r.record(v)", "records twice"),
         ("u.next = = 1", "invalid syntax"),
     ],
 )
@@ -88,8 +107,18 @@ def test_inside_a_stencil(tmp_path, statement, message):
         ("grid.field(np.zeros((4, 4, 4)))", "shape (4, 4, 4)"),
         ("grid.field('hot')", "real numbers"),
         ("grid.field(1e300)", "too large"),
-        ("grid.field(0, boundary='periodic')", "not supported yet"),
-        ("grid.field(0, boundary=('fixed', 'mirror', 'fixed'))", "not supported yet"),
+        ("grid.field(0, boundary=('fixed', 'mirror'))", "2 entries for 3 axes"),
+        ("grid.field(0, axes=(2, 0))", "in order"),
+        ("grid.field(0, axes=3)", "not axes of the grid"),
+        ("grid.field(np.zeros(5), axes=2)", "needs (6,)"),
+        ("grid.region[0, 0, 0, 0]", "4 axes"),
+        ("grid.region[6]", "no cell 6"),
+        ("grid.region[::2]", "cannot skip"),
+        ("grid.region[0.5:]", "constant integers"),
+        ("pm.Snapshots(every=0)", "not a number of steps"),
+        ("pm.Sources('here', [1])", "real numbers"),
+        ("step.run(u, v, 0.1, until=1e-3)", "needs a limit"),
+        ("step.run(u, v, 0.1, first_step=-1)", "not a number of steps"),
         ("grid.field(0, boundary='open')", "no boundary 'open'"),
     ],
 )
@@ -99,6 +128,12 @@ def test_outside_a_stencil(tmp_path, statement, message):
 
 def test_a_stencil_that_updates_nothing(tmp_path):
     assert "updates no field" in refusal(tmp_path, 8, inside="u += v")
+
+
+@pytest.mark.parametrize("returned", ["None", "u", "pm.max(u) < 1"])
+def test_until_without_a_residual(tmp_path, returned):
+    inside, call = f"u.next = v; return {returned}", "step.run(u, v, 0.1, steps=5, until=0.1)"
+    assert "return its residual" in refusal(tmp_path, 8, inside, call)
 
 
 def test_an_array_in_place_of_a_field(tmp_path):

@@ -1,6 +1,7 @@
-"""Each example checks itself against NumPy, and exits with an error if they differ."""
+"""Each example checks itself against NumPy or an exact solution, and fails if they differ."""
 
 import json
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -50,3 +51,21 @@ def test_advection(tmp_path, target):
         a, b = b, a
     assert_close(fields["arg0"], b)
     assert_close(fields["arg1"], a)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "finding"),
+    [
+        ("shot_record", "wse3", "misfit of the direct wave"),
+        ("shallow_water", "wse2", "order of convergence"),
+        ("poisson", "wse3", "order of convergence"),
+    ],
+)
+def test_solver(tmp_path, name, target, finding):
+    picture = tmp_path / "picture.png"
+    options = ["--target", target, "--strict", "--", "--picture", picture]
+    outcome = photomask("run", EXAMPLES / f"{name}.py", *options)
+
+    assert outcome.status == 0, outcome.stderr
+    assert finding in outcome.stdout
+    assert picture.exists() == (find_spec("matplotlib") is not None)

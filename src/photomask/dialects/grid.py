@@ -19,6 +19,7 @@ from xdsl.dialects import scf, stencil
 from xdsl.dialects.builtin import (
     AnyFloat,
     ArrayAttr,
+    IntAttr,
     IntegerAttr,
     MemRefType,
     StringAttr,
@@ -64,7 +65,7 @@ class ExtendOp(IRDLOperation):
     def __init__(self, temp: SSAValue, box: Box, kinds: Sequence[str]) -> None:
         assert isinstance(temp.type, stencil.TempType)
         properties = {"bounds": box.as_bounds(), "boundaries": ArrayAttr(map(StringAttr, kinds))}
-        unsized = stencil.TempType(len(kinds), temp.type.element_type)
+        unsized = stencil.TempType(IntAttr(len(kinds)), temp.type.element_type)
         super().__init__(operands=[temp], properties=properties, result_types=[unsized])
 
     @property

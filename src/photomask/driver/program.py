@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from photomask.backends.interface import Arrays, TargetOptions
 from photomask.backends.reference import count_steps
-from photomask.dialects.program import Box, copied_by, entry_function, location_of
+from photomask.dialects.program import Box, arguments_of, copied_by, entry_function, location_of
 from photomask.driver.comparison import Verdict, judge
 from photomask.driver.report import Report
 from photomask.driver.targets import REFERENCE, compile_for
@@ -25,6 +25,7 @@ class Program:
         self.name = function.sym_name.data
         self.location = location_of(function)
         self.target = options.target
+        self.arguments = arguments_of(module)
         self._module = module
         self._points = _points_per_step(module)
         with Progress(f"compiling {self.name}"):

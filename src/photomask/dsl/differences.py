@@ -1,4 +1,4 @@
-"""Central finite differences, scaled by the grid's spacing."""
+"""Central and staggered finite differences, scaled by the grid's spacing."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import operator
 from fractions import Fraction
 from functools import cache, reduce
 from math import factorial
+from numbers import Real
 from typing import SupportsIndex
 
 from photomask.dsl.expressions import Value
@@ -28,22 +29,34 @@ def laplace(u: Value, order: int = 2) -> Value:
     return reduce(operator.add, terms)
 
 
-def derivative(u: Value, axis: int, degree: int = 1, order: int = 2) -> Value:
-    """The `degree`-th derivative along `axis`, accurate to `order`."""
+def derivative(u: Value, axis: int, degree: int = 1, order: int = 2, at: float = 0) -> Value:
+    """The `degree`-th derivative along `axis`, accurate to `order`.
+
+    `at=0.5` or `-0.5` takes it half a cell away, as staggered grids need; degree 0 interpolates.
+    """
     grid = _grid_of(u)
-    axis, degree = _integer("axis", axis), _integer("degree", degree)
-    if not 0 <= axis < len(grid.shape):
-        refuse(f"the grid has no axis {axis}", f"use 0 to {len(grid.shape) - 1}")
-    if degree < 1:
-        refuse(f"the degree of a derivative is at least 1, not {degree}")
-    scale = grid.spacing[axis] ** -degree
-    centre, *weights = _weights(degree, _radius(degree, order, grid.shape[axis]))
+    axis, degree = axis_of(axis), _integer("degree", degree)
+    if not isinstance(at, Real) or at not in (0, 0.5, -0.5):
+        refuse("a derivative is taken at the constant 0, 0.5 or -0.5 cells from this one")
+    if degree < (least := 0 if at else 1):
+        refuse(f"the degree of this derivative is at least {least}, not {degree}")
+    staggered, scale = bool(at), grid.spacing[axis] ** -degree
+    radius = _radius(degree, order, grid.shape[axis], staggered)
+    centre, *weights = _weights(degree, radius, staggered)
     combine = operator.sub if degree % 2 else operator.add
     terms = [float(centre) * scale * u] if centre else []
     for distance, weight in enumerate(weights, 1):
-        pair = combine(_along(u, axis, distance), _along(u, axis, -distance))
+        ahead, behind = distance - (at < 0), (at > 0) - distance
+        pair = combine(_along(u, axis, int(ahead)), _along(u, axis, int(behind)))
         terms.append(float(weight) * scale * pair)
     return reduce(operator.add, terms)
+
+
+def axis_of(given: object) -> int:
+    axis, rank = _integer("axis", given), len(Trace.required().grid.shape)
+    if not 0 <= axis < rank:
+        refuse(f"the grid has no axis {axis}", f"use 0 to {rank - 1}")
+    return axis
 
 
 def _grid_of(u: object) -> Grid:
@@ -59,13 +72,13 @@ def _integer(name: str, value: object) -> int:
     return operator.index(value)
 
 
-def _radius(degree: int, order: int, cells: int) -> int:
+def _radius(degree: int, order: int, cells: int, staggered: bool = False) -> int:
     order = _integer("order", order)
     if order < 2 or order % 2:
         refuse(f"a central difference cannot have order {order}", "use 2, 4, 6...")
-    radius = (degree - 1) // 2 + order // 2
-    if 2 * radius >= cells:
-        cause = f"this difference spans {2 * radius + 1} cells of an axis that has {cells}"
+    radius = (degree - 1 + staggered) // 2 + order // 2
+    if (span := 2 * radius + 1 - staggered) > cells:
+        cause = f"this difference spans {span} cells of an axis that has {cells}"
         refuse(cause, "lower the order, or enlarge the grid")
     return radius
 
@@ -76,13 +89,15 @@ def _along(u: Value, axis: int, distance: int) -> Value:
 
 
 @cache
-def _weights(degree: int, radius: int) -> tuple[Fraction, ...]:
-    """Exact weights of the points 0 to `radius`: derivatives at 0 of the Lagrange polynomials."""
-    weights = []
-    for point in range(radius + 1):
+def _weights(degree: int, radius: int, staggered: bool = False) -> tuple[Fraction, ...]:
+    """Weights of the centre and the points ahead: derivatives at 0 of Lagrange polynomials."""
+    ahead = [k - Fraction(staggered, 2) for k in range(1, radius + 1)]
+    centre = [] if staggered else [Fraction(0)]
+    weights = [Fraction(0)] if staggered else []
+    for point in (*centre, *ahead):
         # The coefficients of x**0 to x**degree, as each factor is multiplied in.
         series = [Fraction(1)] + [Fraction(0)] * degree
-        for other in range(-radius, radius + 1):
+        for other in (*(-x for x in ahead), *centre, *ahead):
             if other != point:
                 pairs = zip([Fraction(0), *series], series, strict=False)
                 series = [(lower - other * same) / (point - other) for lower, same in pairs]

@@ -17,40 +17,31 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
 
-import numpy as np
-from xdsl.dialects import arith, builtin, func, math, scf, stencil
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, IntegerAttr, StringAttr
+from xdsl.dialects import arith, builtin, func, scf, stencil
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DictionaryAttr,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from photomask.dialects import grid
 from photomask.dialects.program import DEFAULT, NAME, Box, location_attribute
-from photomask.dsl.trace import CONSTANT, READ, SCALAR, SHIFT, Node, Offset, Update, Version
-from photomask.errors import Location, PhotomaskError
+from photomask.dsl import trace
+from photomask.dsl.arithmetic import ELEMENTS, append, compute
+from photomask.dsl.step import Step
+from photomask.dsl.trace import Node, Offset, Points, Statement, Version
 from photomask.passes.check import check
-
-STEPS = "steps"
-_OPERATIONS = {op.name: op for op in (*arith.Arith.operations, *math.Math.operations)}
-_Op = TypeVar("_Op", bound=Operation)
-
-
-class Step(NamedTuple):
-    """All that decides a stencil's program. It is hashable, and holds no data."""
-
-    name: str
-    location: Location
-    shape: tuple[int, ...]
-    dtype: str
-    fields: tuple[str, ...]
-    scalars: tuple[str, ...]
-    # For each field, the fields that hold its earlier time levels, newest first.
-    histories: tuple[tuple[int, ...], ...]
-    nodes: tuple[Node, ...]
-    updates: tuple[Update, ...]
 
 
 def emit(step: Step, defaults: Mapping[str, float]) -> builtin.ModuleOp:
-    """The checked module of `step`. Its arguments are the fields, the scalars and `steps`."""
+    """The checked module of `step`. `defaults` are the scalars' values and the tables' rows."""
     module = builtin.ModuleOp([_Emitter(step).function(defaults)])
     for op in module.walk():
         if isinstance(op.location, builtin.UnknownLoc):
@@ -59,155 +50,244 @@ def emit(step: Step, defaults: Mapping[str, float]) -> builtin.ModuleOp:
     return module
 
 
-def _append(block: Block, op: _Op, location: Location) -> _Op:
-    op.location = location_attribute(location)
-    block.add_op(op)
-    return op
-
-
 class _Emitter:
     def __init__(self, step: Step) -> None:
         self.step = step
-        self.element = builtin.f32 if step.dtype == "float32" else builtin.f64
-        self.centre = (0,) * len(step.shape)
-        self.whole = Box(self.centre, step.shape)
-        field = stencil.FieldType(self.whole.as_bounds(), self.element)
-        types = [field] * len(step.fields) + [self.element] * len(step.scalars)
-        self.entry = Block(arg_types=[*types, builtin.IndexType()])
-        self.names = (*step.fields, *step.scalars, STEPS)
-        for argument, name in zip(self.entry.args, self.names, strict=True):
-            argument.name_hint = name if name.isascii() else None
-        self.loop = Block(arg_types=[builtin.IndexType()])
+        self.element = ELEMENTS[step.dtype]
+        self.location = step.location
+        self.entry = Block()
+        self.arguments: dict[str, SSAValue] = {}
+        for field in step.fields:
+            bounds = step.whole.along(field.axes).as_bounds()
+            self._argument(field.name, stencil.FieldType(bounds, self.element))
+        self.scalars = {name: self._argument(name, self.element) for name in step.scalars}
+        self._argument(trace.STEPS, IndexType())
+        self.loop = Block(arg_types=[IndexType()])
         self.loads: dict[Version, SSAValue] = {}
+        self.extensions: dict[tuple[Version, tuple[str, ...]], SSAValue] = {}
         self.updates_made = [0] * len(step.fields)
+        self.reduced: dict[int, SSAValue] = {}
+        self.time: SSAValue | None = None
+        # For each value that passes from step to step, how it starts and how a step leaves it.
+        self.initial: list[SSAValue] = []
+        self.yielded: dict[SSAValue, SSAValue] = {}
 
     def function(self, defaults: Mapping[str, float]) -> func.FuncOp:
-        for update in self.step.updates:
-            self._update(update)
-        self.loop.add_op(scf.YieldOp())
-        zero, one = (arith.ConstantOp(IntegerAttr(n, builtin.IndexType())) for n in (0, 1))
-        loop = scf.ForOp(zero, self.entry.args[-1], one, [], self.loop)
-        self.entry.add_ops([zero, one, loop, func.ReturnOp()])
+        self._body()
+        zero, one = (self._before_loop(IntegerAttr(n, IndexType())) for n in (0, 1))
+        loop = scf.ForOp(zero, self.arguments[trace.STEPS], one, self.initial, self.loop)
+        self.entry.add_op(loop)
+        if self.step.residual is not None:
+            self.entry.add_op(grid.RecordOp(loop.res[-1], self._table(trace.RESIDUAL, ())))
+        self.entry.add_op(func.ReturnOp())
         signature = (self.entry.arg_types, ())
-        attributes = ArrayAttr(self._describe(name, defaults.get(name)) for name in self.names)
+        attributes = ArrayAttr(self._describe(name, defaults.get(name)) for name in self.arguments)
         body = Region(self.entry)
         return func.FuncOp(self.step.name, signature, body, "public", arg_attrs=attributes)
 
+    def _body(self) -> None:
+        for statement in self.step.statements:
+            if isinstance(action := statement.action, trace.Assign):
+                self.scalars[action.scalar] = self._carry(self.scalars[action.scalar])
+        if self.step.residual is not None:
+            done = self._carry(self._before_loop(IntegerAttr(0, builtin.i1)))
+            last = self._carry(self._before_loop(FloatAttr(0, self.element)))
+            self.loop.add_op(grid.UntilOp(done))
+        for position, statement in enumerate(self.step.statements):
+            self.location = statement.location
+            self._statement(position, statement)
+        if self.step.residual is not None:
+            self.yielded[last] = self._scalar(self.step.residual)
+            tolerance = self._argument(trace.UNTIL, self.element)
+            # Unordered, since a residual that is NaN will never improve.
+            self.yielded[done] = self._add(arith.CmpfOp(self.yielded[last], tolerance, "ult"))
+        self.loop.add_op(scf.YieldOp(*(self.yielded[value] for value in self.loop.args[1:])))
+
+    def _argument(self, name: str, kind: Attribute) -> SSAValue:
+        if name not in self.arguments:
+            self.arguments[name] = self.entry.insert_arg(kind, len(self.arguments))
+            self.arguments[name].name_hint = name if name.isascii() else None
+        return self.arguments[name]
+
+    def _table(self, name: str, row: Sequence[int]) -> SSAValue:
+        return self._argument(name, MemRefType(self.element, (DYNAMIC_INDEX, *row)))
+
+    def _points(self, points: Points) -> SSAValue:
+        shape = (points.size, len(self.step.shape))
+        return self._argument(points.name, MemRefType(self.element, shape))
+
     def _describe(self, name: str, default: float | None) -> DictionaryAttr:
         attributes: dict[str, Attribute] = {NAME: StringAttr(name)}
-        if default is not None and name == STEPS:
-            attributes[DEFAULT] = IntegerAttr(int(default), builtin.IndexType())
-        elif default is not None:
+        kind = self.arguments[name].type
+        if default is not None and kind == self.element:
             attributes[DEFAULT] = FloatAttr(default, self.element)
+        elif default is not None:
+            integer = kind if isinstance(kind, builtin.IntegerType | IndexType) else builtin.i64
+            attributes[DEFAULT] = IntegerAttr(int(default), integer)
         return DictionaryAttr(attributes)
 
-    def _load(self, version: Version, location: Location) -> SSAValue:
+    def _before_loop(self, value: FloatAttr | IntegerAttr) -> SSAValue:
+        return append(self.entry, arith.ConstantOp(value), self.location).result
+
+    def _carry(self, initial: SSAValue) -> SSAValue:
+        self.initial.append(initial)
+        carried = self.loop.insert_arg(initial.type, len(self.initial))
+        carried.name_hint = initial.name_hint
+        return carried
+
+    def _do(self, op: Operation) -> None:
+        append(self.loop, op, self.location)
+
+    def _add(self, op: Operation) -> SSAValue:
+        self._do(op)
+        return op.results[0]
+
+    def _statement(self, position: int, statement: Statement) -> None:
+        action, node, cells = statement.action, statement.node, self.step.cells_of(statement)
+        match action:
+            case trace.Update():
+                result = self._apply(node, cells)
+                self._do(stencil.StoreOp(result, self._updated(action.field), cells.as_bounds()))
+            case trace.Inject():
+                self._inject(action, node, cells)
+            case trace.Reduce():
+                temp = self._temp(node, cells)
+                self.reduced[position] = self._add(grid.ReduceOp(action.kind, temp, cells))
+            case trace.Sample():
+                points = self._points(action.points)
+                table = self._table(action.table, [action.points.size])
+                self._do(grid.SampleOp(self._temp(node, cells), cells, points, table))
+            case trace.Snapshot():
+                table = self._table(action.table, cells.shape)
+                self._do(grid.SnapshotOp(self._temp(node, cells), cells, table, action.every))
+            case trace.Assign():
+                value = self.yielded[self.scalars[action.scalar]] = self._scalar(node)
+                self._do(grid.RecordOp(value, self._table(action.table, ())))
+
+    def _inject(self, action: trace.Inject, scale: int, cells: Box) -> None:
+        factor, varying = self._add(arith.ConstantOp(FloatAttr(1, self.element))), None
+        node = self.step.nodes[scale]
+        uniform = [n for n in node.operands if not self.step.nodes[n].varies]
+        if not node.varies:
+            factor = self._scalar(scale)
+        elif node.operation == "arith.mulf" and uniform:
+            # A scalar times a field, the usual scale, then takes no sweep over the grid.
+            factor = self._scalar(uniform[0])
+            varying = self._temp(next(n for n in node.operands if n not in uniform), cells)
+        else:
+            varying = self._temp(scale, cells)
+        points, table = self._points(action.points), self._table(action.table, [action.points.size])
+        self._do(grid.InjectOp(table, points, self._updated(action.field), cells, factor, varying))
+
+    def _field(self, field: int) -> SSAValue:
+        return self.arguments[self.step.fields[field].name]
+
+    def _load(self, version: Version) -> SSAValue:
         if version not in self.loads:
-            load = stencil.LoadOp(self.entry.args[version.field])
-            self.loads[version] = _append(self.loop, load, location).res
+            self.loads[version] = self._add(stencil.LoadOp(self._field(version.field)))
         return self.loads[version]
 
-    def _store(self, temp: SSAValue, field: int, box: Box, location: Location) -> None:
-        # A later statement may yet read what this overwrites. If none does, the load is dead.
-        self._load(Version(field, self.updates_made[field]), location)
-        _append(self.loop, stencil.StoreOp(temp, self.entry.args[field], box.as_bounds()), location)
+    def _updated(self, field: int) -> SSAValue:
+        """The field, about to change. If this is the step's first change, its levels move back."""
+        levels = () if self.updates_made[field] else (field, *self.step.fields[field].history)
+        for newer, older in reversed(list(pairwise(levels))):
+            saved = self._load(Version(newer, 0))
+            self._do(stencil.StoreOp(saved, self._overwritten(older), self.step.whole.as_bounds()))
+        return self._overwritten(field)
+
+    def _overwritten(self, field: int) -> SSAValue:
+        # A later statement may yet read what is there now. If none does, the load is dead.
+        self._load(Version(field, self.updates_made[field]))
         self.updates_made[field] += 1
+        return self._field(field)
 
-    def _update(self, update: Update) -> None:
-        field, _, location = update
-        wanted = self._offsets_wanted(update.node)
-        reads = [o for n in wanted if self.step.nodes[n].operation == READ for o in wanted[n]]
-        interior = self._interior(reads, update)
-        result = self._apply(wanted, update)
-        if not self.updates_made[field]:
-            levels = (field, *self.step.histories[field])
-            for newer, older in reversed(list(pairwise(levels))):
-                self._store(self._load(Version(newer, 0), location), older, self.whole, location)
-        self._store(result, field, interior, location)
+    def _scalar(self, root: int) -> SSAValue:
+        return compute(self.step, root, self.loop, lambda node, _: self._uniform(node))
 
-    def _offsets_wanted(self, root: int) -> dict[int, list[Offset]]:
-        """The nodes under `root`, in order, and the offsets at which each is needed."""
-        wanted: dict[int, dict[Offset, None]] = {root: {self.centre: None}}
-        for position in range(root, -1, -1):
-            node = self.step.nodes[position]
-            for offset in wanted.get(position, ()):
-                for operand in node.operands:
-                    wanted.setdefault(operand, {})[_offset_below(node, offset)] = None
-        return {position: list(wanted[position]) for position in sorted(wanted)}
+    def _uniform(self, leaf: Node) -> SSAValue:
+        if leaf.operation == trace.SCALAR:
+            return self.scalars[leaf.detail]
+        if leaf.operation == trace.REDUCED:
+            return self.reduced[leaf.detail]
+        if self.time is None:
+            counter = self._add(arith.IndexCastOp(self.loop.args[0], builtin.i32))
+            time = self._add(arith.AddiOp(counter, self._argument(trace.FIRST_STEP, builtin.i32)))
+            self.time = self._add(arith.SIToFPOp(time, self.element))
+        return self.time
 
-    def _interior(self, reads: Sequence[Offset], update: Update) -> Box:
-        reach = list(zip(self.centre, *reads, strict=True))
-        low = tuple(-min(offsets) for offsets in reach)
-        high = tuple(n - max(offsets) for n, offsets in zip(self.step.shape, reach, strict=True))
-        for axis, cells in enumerate(self.step.shape):
-            if low[axis] >= high[axis]:
-                span = max(reach[axis]) - min(reach[axis]) + 1
-                raise PhotomaskError(
-                    f"this update spans {span} cells along axis {axis}, which has only {cells}",
-                    update.location,
-                    "enlarge the grid: its shape includes the boundary cells",
-                )
-        return Box(low, high)
+    def _temp(self, root: int, cells: Box) -> SSAValue:
+        node = self.step.nodes[root]
+        if node.operation == trace.READ and self._has_every_axis(node.detail):
+            return self._load(node.detail)
+        return self._apply(root, cells)
 
-    def _apply(self, wanted: Mapping[int, Sequence[Offset]], update: Update) -> SSAValue:
+    def _has_every_axis(self, version: Version) -> bool:
+        return len(self.step.fields[version.field].axes) == len(self.step.shape)
+
+    def _extensions_for(self, root: int, cells: Box) -> dict[Version, SSAValue]:
+        """The fields that are read outside the grid, each continued along the axes that need it."""
+        needed: dict[Version, list[str]] = {}
+        for version, axis, distance in self.step.reads(self.step.offsets_wanted(root)):
+            if self.step.leaves(cells, axis, distance):
+                kinds = needed.setdefault(version, [grid.FIXED] * len(cells.low))
+                kinds[axis] = self.step.fields[version.field].boundary[axis]
+        return {version: self._extend(version, tuple(kinds)) for version, kinds in needed.items()}
+
+    def _extend(self, version: Version, kinds: tuple[str, ...]) -> SSAValue:
+        if (version, kinds) not in self.extensions:
+            temp = self._load(version)
+            if not self._has_every_axis(version):
+                body = Block(arg_types=[temp.type])
+                axes = self.step.fields[version.field].axes
+                access = stencil.AccessOp(body.args[0], [0] * len(axes), axes)
+                temp = self._finish([temp], body, append(body, access, self.location).res)
+            self.extensions[version, kinds] = self._add(grid.ExtendOp(temp, self.step.whole, kinds))
+        return self.extensions[version, kinds]
+
+    def _apply(self, root: int, cells: Box) -> SSAValue:
         body = Block()
         passed: dict[SSAValue, SSAValue] = {}
-        values: dict[tuple[int, Offset], SSAValue] = {}
-        accesses: dict[tuple[Version, Offset], SSAValue] = {}
+        leaves: dict[tuple[object, Offset], SSAValue] = {}
+        extended = self._extensions_for(root, cells)
 
         def inside(outer: SSAValue) -> SSAValue:
             if outer not in passed:
                 passed[outer] = body.insert_arg(outer.type, len(passed))
             return passed[outer]
 
-        def value_of(position: int, offset: Offset) -> SSAValue:
-            # Leaves are emitted where they are first used, which keeps the IR readable.
-            node = self.step.nodes[position]
-            while node.operation == SHIFT:
-                position, offset = node.operands[0], _offset_below(node, offset)
-                node = self.step.nodes[position]
-            if node.operation == SCALAR:
-                return inside(self.entry.args[self.names.index(node.detail)])
-            if node.operation == CONSTANT:
-                return _append(body, self._constant(node), node.location).result
-            if node.operation != READ:
-                return values[position, offset]
-            if (node.detail, offset) not in accesses:
-                access = stencil.AccessOp(inside(self._load(node.detail, node.location)), offset)
-                accesses[node.detail, offset] = _append(body, access, node.location).res
-            return accesses[node.detail, offset]
+        def read(node: Node, offset: Offset) -> SSAValue:
+            if node.operation == trace.INDEX:
+                return self._index(body, node, offset)
+            if (version := node.detail) in extended:
+                access = stencil.AccessOp(inside(extended[version]), offset)
+            else:
+                axes = self.step.fields[version.field].axes
+                mapping = None if self._has_every_axis(version) else axes
+                temp = inside(self._load(version))
+                access = stencil.AccessOp(temp, [offset[axis] for axis in axes], mapping)
+            return append(body, access, node.location).res
 
-        for position, offsets in wanted.items():
-            node = self.step.nodes[position]
-            for offset in offsets if node.operation in _OPERATIONS else ():
-                operands = [value_of(operand, offset) for operand in node.operands]
-                values[position, offset] = _compute(body, node, operands)
-        _append(body, stencil.ReturnOp([value_of(update.node, self.centre)]), update.location)
-        temp = stencil.TempType(builtin.IntAttr(len(self.centre)), self.element)
-        apply = stencil.ApplyOp(list(passed), body, [temp])
-        return _append(self.loop, apply, update.location).res[0]
+        def leaf(node: Node, offset: Offset) -> SSAValue:
+            if not node.varies:
+                return inside(self._uniform(node))
+            if (node.detail, offset) not in leaves:
+                leaves[node.detail, offset] = read(node, offset)
+            return leaves[node.detail, offset]
 
-    def _constant(self, node: Node) -> arith.ConstantOp:
-        value = float.fromhex(node.detail)
-        if float(np.finfo(self.step.dtype).max) < abs(value) < np.inf:
-            cause = f"{value:g} is too large for {self.step.dtype}"
-            raise PhotomaskError(cause, node.location, "rescale the problem")
-        return arith.ConstantOp(FloatAttr(value, self.element))
+        result = compute(self.step, root, body, leaf)
+        return self._finish(list(passed), body, result)
 
+    def _index(self, body: Block, node: Node, offset: Offset) -> SSAValue:
+        properties = {
+            "dim": IntegerAttr(node.detail, IndexType()),
+            "offset": stencil.IndexAttr.from_indices(*offset),
+        }
+        index = stencil.IndexOp.build(properties=properties, result_types=[IndexType()])
+        narrow = arith.IndexCastOp(append(body, index, node.location), builtin.i32)
+        number = arith.SIToFPOp(append(body, narrow, node.location), self.element)
+        return append(body, number, node.location).result
 
-def _offset_below(node: Node, offset: Offset) -> Offset:
-    """Where the operands of `node` are needed, if it is needed at `offset`."""
-    if node.operation != SHIFT:
-        return offset
-    return tuple(a + b for a, b in zip(offset, node.detail, strict=True))
-
-
-def _compute(body: Block, node: Node, operands: list[SSAValue]) -> SSAValue:
-    arguments: list[object] = [*operands]
-    if node.operation == "arith.cmpf":
-        arguments.append(node.detail)
-    elif node.operation == "math.fpowi":
-        exponent = arith.ConstantOp(IntegerAttr(node.detail, builtin.i32))
-        arguments.append(_append(body, exponent, node.location).result)
-    op = _OPERATIONS[node.operation](*arguments)
-    return _append(body, op, node.location).results[0]
+    def _finish(self, operands: Sequence[SSAValue], body: Block, result: SSAValue) -> SSAValue:
+        append(body, stencil.ReturnOp([result]), self.location)
+        temp = stencil.TempType(builtin.IntAttr(len(self.step.shape)), self.element)
+        return self._add(stencil.ApplyOp(operands, body, [temp]))

@@ -126,8 +126,13 @@ class Value:
 
 Operand = Value | float
 
+_AS_IN_NUMPY = """
+    sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan
+    arctan2 arcsinh arccosh arctanh floor ceil trunc copysign
+"""
 _UFUNCS = {
-    **{name: f"math.{name}" for name in ("sqrt", "exp", "log", "sin", "cos", "tanh")},
+    **{name: f"math.{name.replace('arc', 'a')}" for name in _AS_IN_NUMPY.split()},
+    "rint": "math.roundeven",
     "minimum": "arith.minimumf",
     "maximum": "arith.maximumf",
 }
@@ -139,6 +144,8 @@ _UFUNC_OPERATORS: dict[str, Callable[..., Any]] = {
     "power": operator.pow,
     "negative": operator.neg,
     "absolute": operator.abs,
+    "square": lambda x: x * x,
+    "sign": lambda x: (x > 0) - (x < 0),
     "less": operator.lt,
     "less_equal": operator.le,
     "greater": operator.gt,
@@ -154,6 +161,13 @@ class Expression(Value):
     def __init__(self, operation: str, operands: tuple[int, ...], detail: Hashable = None) -> None:
         self._trace = Trace.required()
         self._position = self._trace.add(operation, operands, detail)
+
+    @staticmethod
+    def at(position: int) -> Expression:
+        """The value of a node that the trace already has."""
+        found = object.__new__(Expression)
+        found._trace, found._position = Trace.required(), position
+        return found
 
     def _node(self) -> int:
         if self._trace is not Trace.required():
@@ -199,7 +213,7 @@ def representable(number: object, dtype: np.dtype[Any]) -> float:
     return value
 
 
-def _is_condition(node: int) -> bool:
+def is_condition(node: int) -> bool:
     nodes = Trace.required().nodes
     while nodes[node].operation == SHIFT:
         (node,) = nodes[node].operands
@@ -211,11 +225,20 @@ def number_node(operand: object) -> int:
     if not isinstance(operand, Value):
         return Trace.required().add(CONSTANT, (), _real(operand).hex())
     node = operand._node()
-    return choose(operand, 1, 0)._node() if _is_condition(node) else node
+    return choose(operand, 1, 0)._node() if is_condition(node) else node
+
+
+def uniform_node(operand: object, role: str) -> int:
+    """The node of a number that is the same at every cell."""
+    node = number_node(operand)
+    if Trace.required().nodes[node].varies:
+        cause = f"{role} must be one number, but this differs from cell to cell"
+        refuse(cause, "reduce it with pm.sum, pm.min, pm.max or pm.norm")
+    return node
 
 
 def condition_node(operand: object) -> int:
-    if not isinstance(operand, Value) or not _is_condition(node := operand._node()):
+    if not isinstance(operand, Value) or not is_condition(node := operand._node()):
         refuse("this needs a condition", "write a comparison, in brackets: (u > 0) & (v < 1)")
     return node
 

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from photomask.errors import Location, PhotomaskError
 
-_LIBRARIES = ("photomask", "numpy")
+_LIBRARIES = ("photomask", "numpy", "contextlib")
 
 
 def _is_users(frame: FrameType) -> bool:

@@ -4,33 +4,61 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
-from photomask.backends.interface import Executable, TargetOptions
+from photomask.backends.interface import Arrays, Executable, TargetOptions
+from photomask.dialects.program import Argument
 from photomask.driver import session
 from photomask.driver.program import Program
 from photomask.driver.report import Report
 from photomask.driver.targets import BACKENDS
-from photomask.dsl.emit import STEPS, Step, emit
-from photomask.dsl.expressions import Expression, IntegerScalar, representable
+from photomask.dsl.emit import emit
+from photomask.dsl.expressions import Expression, IntegerScalar, Value, is_condition, representable
 from photomask.dsl.grid import Field
 from photomask.dsl.source import raised_at, refuse
-from photomask.dsl.trace import SCALAR, Trace
+from photomask.dsl.step import Layout, Step
+from photomask.dsl.trace import FIRST_STEP, RESIDUAL, SCALAR, STEPS, UNTIL, Assign, Reduce, Trace
 from photomask.errors import Location, PhotomaskError
 
-_OPTIONS = (STEPS, "target", "check")
+_OPTIONS = (STEPS, UNTIL, FIRST_STEP, "target", "check")
 _PROGRAMS_KEPT = 8
 _OMITTED = object()
 
 
 class _Call(NamedTuple):
     step: Step
-    fields: Sequence[Field]
-    scalars: Mapping[str, float]
+    trace: Trace
+    # The value of each scalar argument, and the rows of each table.
+    numbers: Mapping[str, float]
+
+    def array_for(self, argument: Argument) -> NDArray[Any]:
+        name, dtype, shape, _, kind = argument
+        if kind == "field":
+            return next(f for f in self.trace.fields if self.trace.name_of(f) == name).data
+        if kind == "points":
+            return self.trace.positions[name]
+        if kind == "scalar":
+            return np.array(self.numbers[name], dtype)
+        rows, first = int(self.numbers[name]), int(self.numbers[FIRST_STEP])
+        if kind == "input":
+            return self.trace.series[name][first : first + rows].copy()
+        return np.zeros((rows, *shape[1:]), dtype)
+
+    def finish(self, arrays: Arrays, report: Report) -> Report:
+        for name, (every, keep) in self.trace.outputs.items():
+            keep(arrays[name][: report.steps // every])
+        if self.step.residual is None:
+            return report
+        residual = float(arrays[RESIDUAL][0]) if report.steps else math.nan
+        known = residual if math.isfinite(residual) else None
+        return replace(report, residual=known, converged=residual < float(arrays[UNTIL]))
 
 
 class Stencil:
@@ -63,38 +91,44 @@ class Stencil:
         self,
         /,
         *args: object,
-        steps: int = 1,
+        steps: int | None = None,
+        until: float | None = None,
+        first_step: int = 0,
         target: str | None = None,
         check: bool = False,
         **kwargs: object,
     ) -> Report:
-        """Advance the fields by `steps` steps, in place. With `check`, against the reference."""
+        """Advance the fields by `steps` steps, in place. With `check`, against the reference.
+
+        With `until`, stop after the step that returns a residual below it; `steps` is the limit.
+        """
         options = _options_for(target)
-        call = self._trace(self._bind(args, kwargs, complete=True))
-        scalars = {**call.scalars, STEPS: _step_count(steps)}
+        call = self._trace(self._bind(args, kwargs, complete=True), steps, until, first_step)
         key = (call.step, options)
         program = self._programs.pop(key, None)
-        program = program or session.current().compile(emit(call.step, scalars), options)
+        program = program or session.current().compile(emit(call.step, call.numbers), options)
         self._programs[key] = program
         if len(self._programs) > _PROGRAMS_KEPT:
             del self._programs[next(iter(self._programs))]
-
-        arrays = {name: f.data for name, f in zip(call.step.fields, call.fields, strict=True)}
-        arrays |= {name: np.array(value, call.step.dtype) for name, value in call.scalars.items()}
-        arrays[STEPS] = np.array(scalars[STEPS], np.int64)
-        return session.current().run(program, arrays, check)
+        arrays = {argument.name: call.array_for(argument) for argument in program.arguments}
+        return session.current().run(program, arrays, check, lambda done: call.finish(arrays, done))
 
     def compile(
-        self, /, *args: object, steps: int = 1, target: str | None = None, **kwargs: object
+        self,
+        /,
+        *args: object,
+        steps: int | None = None,
+        until: float | None = None,
+        target: str | None = None,
+        **kwargs: object,
     ) -> Executable:
         """Generate code without running it. Scalars may be left out, as they are run-time values.
 
         Those given, and `steps`, are what the saved program uses when it gets no input file.
         """
         options = _options_for(target)
-        call = self._trace(self._bind(args, kwargs, complete=False))
-        module = emit(call.step, {**call.scalars, STEPS: _step_count(steps)})
-        return session.current().compile(module, options).executable
+        call = self._trace(self._bind(args, kwargs, complete=False), steps, until, 0)
+        return session.current().compile(emit(call.step, call.numbers), options).executable
 
     def _bind(
         self, args: Sequence[object], kwargs: Mapping[str, object], complete: bool
@@ -112,52 +146,77 @@ class Stencil:
         }
         return bound
 
-    def _trace(self, bound: inspect.BoundArguments) -> _Call:
-        trace = Trace()
+    def _trace(
+        self, bound: inspect.BoundArguments, steps: int | None, until: float | None, first_step: int
+    ) -> _Call:
+        if until is not None and steps is None:
+            refuse("a run with until= needs a limit", "add steps=, the most that it may take")
         given = dict(bound.arguments)
-        scalars = [name for name, value in given.items() if _is_scalar(value)]
+        trace = Trace(given)
         with trace.recording():
             for name, value in given.items():
                 if isinstance(value, Field):
-                    trace.number(value, name)
-                elif isinstance(value, Integral) and name in scalars:
-                    bound.arguments[name] = IntegerScalar(name, int(value))
-                elif name in scalars:
-                    bound.arguments[name] = Expression(SCALAR, (), name)
+                    trace.number(value)
+                elif _is_scalar(value):
+                    trace.scalars[name] = value
+                    bound.arguments[name] = _scalar(name, value)
             try:
-                self._function(*bound.args, **bound.kwargs)
+                returned = self._function(*bound.args, **bound.kwargs)
             except PhotomaskError:
                 raise
             except Exception as error:
                 self._explain(error, given)
-            if not trace.updates:
-                cause = f"{self._name} updates no field"
-                raise PhotomaskError(cause, self._location, "assign to u.next")
-            histories = {
-                update.field: tuple(f._number() for f in trace.fields[update.field]._history())
-                for update in trace.updates
-            }
+            step = self._step(trace, None if until is None else self._residual(trace, returned))
+        numbers = {name: trace.scalars[name] for name in step.scalars}
+        numbers |= {} if until is None else {UNTIL: until}
+        dtype = trace.grid.dtype
+        values = {k: representable(v, dtype) for k, v in numbers.items() if v is not _OMITTED}
+        count = _step_count(STEPS, 1 if steps is None else steps, 2**63)
+        values |= {STEPS: count, FIRST_STEP: _step_count(FIRST_STEP, first_step, 2**31)}
+        values |= {name: count // output.every for name, output in trace.outputs.items()}
+        values |= dict.fromkeys(trace.series, count) | {RESIDUAL: 1}
+        return _Call(step, trace, values)
+
+    def _residual(self, trace: Trace, returned: object) -> int:
+        node = returned._node() if isinstance(returned, Value) else None
+        if node is None or trace.nodes[node].varies or is_condition(node):
+            raise PhotomaskError(
+                f"until= needs {self._name} to return its residual, as one number",
+                self._location,
+                "end it with a reduction, such as `return pm.norm(u.next - u)`",
+            )
+        return node
+
+    def _step(self, trace: Trace, residual: int | None) -> Step:
+        if all(isinstance(statement.action, Reduce) for statement in trace.statements):
+            cause = f"{self._name} updates no field"
+            raise PhotomaskError(cause, self._location, "assign to u.next")
+        histories = {
+            number: tuple(level._number() for level in field._history())
+            for number, field in enumerate(list(trace.fields))
+            if trace.updates_to(number)
+        }
+        layouts = (
+            Layout(trace.name_of(field), field._axes, field._boundary, histories.get(number, ()))
+            for number, field in enumerate(trace.fields)
+        )
         used = {operand for node in trace.nodes for operand in node.operands}
-        used |= {update.node for update in trace.updates}
-        # The scalars are the first nodes. One that only shaped the stencil is no argument of it.
-        scalars = [name for position, name in enumerate(scalars) if position in used]
-        step = Step(
+        used |= {statement.node for statement in trace.statements}
+        used |= set() if residual is None else {residual}
+        # A scalar that only shaped the stencil is no argument of it.
+        names = {trace.nodes[n].detail for n in used if trace.nodes[n].operation == SCALAR}
+        names |= {s.action.scalar for s in trace.statements if isinstance(s.action, Assign)}
+        return Step(
             self._name,
             self._location,
             trace.grid.shape,
             trace.grid.dtype.name,
-            _distinct(trace.names, taken=[*scalars, STEPS]),
-            tuple(scalars),
-            tuple(histories.get(field, ()) for field in range(len(trace.fields))),
+            tuple(layouts),
+            tuple(name for name in trace.scalars if name in names),
             tuple(trace.nodes),
-            tuple(trace.updates),
+            tuple(trace.statements),
+            residual,
         )
-        values = {
-            name: representable(given[name], trace.grid.dtype)
-            for name in scalars
-            if given[name] is not _OMITTED
-        }
-        return _Call(step, trace.fields, values)
 
     def _explain(self, error: Exception, given: Mapping[str, object]) -> NoReturn:
         """Turn what Python raised in the function's body into a located message."""
@@ -182,23 +241,19 @@ def _is_scalar(value: Any) -> bool:
     return value is _OMITTED or (isinstance(value, Real) and not isinstance(value, bool))
 
 
+def _scalar(name: str, value: object) -> Value:
+    if isinstance(value, Integral):
+        return IntegerScalar(name, int(value))
+    return Expression(SCALAR, (), name)
+
+
 def _options_for(target: str | None) -> TargetOptions:
     if target is not None and target not in tuple(BACKENDS):
         refuse(f"there is no target {target!r}", f"choose from {', '.join(BACKENDS)}")
     return session.current().options_for(target)
 
 
-def _step_count(steps: object) -> int:
-    if not isinstance(steps, Integral) or not 0 <= int(steps) < 2**63:
-        refuse(f"steps={steps!r} is not a number of steps", "give an integer, 0 or more")
+def _step_count(option: str, steps: object, limit: int) -> int:
+    if not isinstance(steps, Integral) or not 0 <= int(steps) < limit:
+        refuse(f"{option}={steps!r} is not a number of steps", "give an integer, 0 or more")
     return int(steps)
-
-
-def _distinct(names: Sequence[str], taken: Sequence[str]) -> tuple[str, ...]:
-    """A parameter may already be called `u_prev`; what comes later then gets underscores."""
-    chosen = list(taken)
-    for name in names:
-        while name in chosen:
-            name += "_"
-        chosen.append(name)
-    return tuple(chosen[len(taken) :])

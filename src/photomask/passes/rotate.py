@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -14,7 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from photomask.dialects import grid
 from photomask.dialects.program import Box, copied_by, entry_function
 from photomask.passes.shapes import size_temps
-from photomask.passes.tidy import copy_before, remove_dead_code
+from photomask.passes.tidy import copies_before, remove_dead_code
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _rotate(loop: scf.ForOp, updates: dict[stencil.StoreOp, stencil.StoreOp]) ->
             source = copied_by(op.temp)
             assert source is not None
             for face in _around(Box.of(updates[op].bounds), Box.of(op.bounds)):
-                _store_copy(source, current[newer], face, InsertPoint.after(updates[op]), op)
+                _copy_face(source, current[newer], face, updates[op])
     for save in updates:
         Rewriter.erase_op(save)
     assert body.last_op is not None
@@ -101,7 +101,9 @@ def _rotate(loop: scf.ForOp, updates: dict[stencil.StoreOp, stencil.StoreOp]) ->
     rotating.location = loop.location
     kept = len(loop.res)
     Rewriter.replace_op(loop, rotating, rotating.res[:kept])
-    _restore(rotating, fields, rotating.res[kept:])
+    homes = dict(zip(rotating.res[kept:], fields, strict=True))
+    for kind in dict.fromkeys(field.type for field in fields):
+        _restore(rotating, {result: home for result, home in homes.items() if home.type == kind})
 
 
 def _around(inner: Box, outer: Box) -> Iterator[Box]:
@@ -115,19 +117,20 @@ def _around(inner: Box, outer: Box) -> Iterator[Box]:
                 )
 
 
-def _restore(loop: scf.ForOp, fields: Sequence[SSAValue], results: Sequence[SSAValue]) -> None:
-    """Put each level back in its own argument, wherever the last step left it."""
-    assert loop.next_op is not None
-    end = InsertPoint.before(loop.next_op)
-    loads = [stencil.LoadOp(result) for result in results]
-    Rewriter.insert_op(loads, end)
-    for field, load in zip(fields, loads, strict=True):
-        load.location = loop.location
-        _store_copy(load.res, field, Box.of(field.type), end, loop)
+def _copy_face(temp: SSAValue, field: SSAValue, face: Box, update: stencil.StoreOp) -> None:
+    store = stencil.StoreOp(temp, field, face.as_bounds())
+    store.location = update.location
+    Rewriter.insert_op(store, InsertPoint.after(update))
+    (store.operands[0],) = copies_before(store, [temp])
 
 
-def _store_copy(temp: SSAValue, field: SSAValue, box: Box, at: InsertPoint, of: Operation) -> None:
-    store = stencil.StoreOp(temp, field, box.as_bounds())
-    store.location = of.location
-    Rewriter.insert_op(store, at)
-    store.operands[0] = copy_before(store, temp)
+def _restore(loop: scf.ForOp, homes: dict[SSAValue, SSAValue]) -> None:
+    """Put each level back in its own argument. As one apply, it needs no spare field."""
+    loads = [stencil.LoadOp(result) for result in homes]
+    bounds = Box.of(loads[0].field.type).as_bounds()
+    stores = [stencil.StoreOp(load.res, homes[load.field], bounds) for load in loads]
+    for op in (*loads, *stores):
+        op.location = loop.location
+    Rewriter.insert_op([*loads, *stores], InsertPoint.after(loop))
+    for store, copy in zip(stores, copies_before(stores[0], [s.temp for s in stores]), strict=True):
+        store.operands[0] = copy

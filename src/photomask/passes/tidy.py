@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from xdsl.dialects import builtin, func, scf, stencil
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, IntegerAttr, StringAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
@@ -121,19 +123,20 @@ def insert_copies(function: func.FuncOp) -> None:
                 continue
             stores_load = isinstance(op, stencil.StoreOp) and isinstance(temp.owner, stencil.LoadOp)
             if stores_load or isinstance(temp.owner, grid.ExtendOp):
-                op.operands[position] = copy_before(op, temp)
+                (op.operands[position],) = copies_before(op, [temp])
 
 
-def copy_before(user: Operation, temp: SSAValue) -> SSAValue:
-    assert isinstance(temp.type, stencil.TempType)
-    body = Block(arg_types=[temp.type])
-    access = stencil.AccessOp(body.args[0], [0] * temp.type.get_num_dims())
-    body.add_ops([access, stencil.ReturnOp([access])])
-    copy = stencil.ApplyOp([temp], body, [temp.type])
+def copies_before(user: Operation, temps: Sequence[SSAValue]) -> Sequence[SSAValue]:
+    """The results of one new apply, which copies `temps`."""
+    kinds = [temp.type for temp in temps if isinstance(temp.type, stencil.TempType)]
+    body = Block(arg_types=kinds)
+    accesses = [stencil.AccessOp(inner, [0] * kinds[0].get_num_dims()) for inner in body.args]
+    body.add_ops([*accesses, stencil.ReturnOp(accesses)])
+    copy = stencil.ApplyOp(temps, body, kinds)
     for op in copy.walk():
         op.location = user.location
     Rewriter.insert_op(copy, InsertPoint.before(user))
-    return copy.res[0]
+    return copy.res
 
 
 def _is_used(op: Operation) -> bool:

@@ -163,7 +163,9 @@ def _check_index(index: stencil.IndexOp) -> None:
 
 
 def _check_carried(loop: Operation) -> None:
-    if any(isinstance(kind, stencil.TempType) for kind in loop.operand_types + loop.result_types):
+    if any(
+        isinstance(kind, stencil.TempType) for kind in (*loop.operand_types, *loop.result_types)
+    ):
         refuse_at(loop, "a loop cannot carry a temp", "store it to a field, and carry the field")
     for kind in loop.operand_types:
         _check_type(loop, kind)

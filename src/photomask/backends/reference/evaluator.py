@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects import scf, stencil
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from photomask.backends.interface import Arrays, OnProgress
 from photomask.backends.reference.cells import Cells, corners
@@ -163,7 +163,8 @@ class _Evaluator(_Counter):
             return False
         if self._stop is not None:
             return self.steps >= self._stop
-        return bool(carried[list(loop.body.block.args).index(until.done) - 1])
+        assert isinstance(until.done, BlockArgument)
+        return bool(carried[until.done.index - 1])
 
     def may_skip(self, loop: scf.ForOp) -> bool:
         return False

@@ -17,12 +17,16 @@ from photomask.backends.wafer.lowering.stages import SplitIntoTasks
 from photomask.backends.wafer.lowering.vectorize import Vectorize
 from photomask.dialects import csl, decomp, dsd, fabric, reduction, stream, tasks, tile
 from photomask.passes.exchanges import InsertExchanges, PruneExchanges
+from photomask.passes.fuse import FuseApplies
 from photomask.passes.ranks import LiftRanks
+from photomask.passes.rotate import RotateLevels
 from photomask.passes.scalars import SimplifyScalars
 
 PASSES: tuple[type[ModulePass], ...] = (
     Admit,
     LiftRanks,
+    FuseApplies,
+    RotateLevels,
     MapGrid,
     InsertExchanges,
     PruneExchanges,
