@@ -14,8 +14,10 @@ void announce(Wafer& wafer, Pe& pe, unsigned color);
 template <class Visit>
 void for_each_taker(Wafer& wafer, u32 pe, unsigned color, unsigned side, Visit visit) {
   if (!wafer.swaps_colors) return visit(color);
-  if (!has(wafer.router(pe, color).swaps, side)) visit(color);
-  if (has(wafer.router(pe, color ^ 1).swaps, side)) visit(color ^ 1);
+  const Router& own = wafer.router(pe, color);
+  const bool swapped = has(wafer.router(pe, color ^ 1).swaps, side);
+  if (!has(own.swaps, side) && (!swapped || has(own.route.rx, side))) visit(color);
+  if (swapped) visit(color ^ 1);
 }
 
 // Only one exists at a time: it lives in the wafer's `plan`.

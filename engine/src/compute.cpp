@@ -133,7 +133,7 @@ const u8* compute(Wafer& wafer, Pe& pe, Operation& operation, u32 count,
   const VectorOperation& type = *operation.type;
   auto& operands = operation.operands;
   operation.clock += count;
-  pe.spin = 0;
+  if (operation.sends || operation.fabric_inputs) pe.spin = wafer.unseen_hops = 0;
 
   // The commonest send needs no copy: its wavelets already lie in memory.
   if (operation.sends && type.effect == Effect::Moves && !operands[0].flags &&

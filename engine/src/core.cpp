@@ -82,7 +82,12 @@ double math_function(const Pe& pe, const Instruction& in, double x) {
 // Memory for a scalar access, which microthreads must not be using.
 u8* reach(Wafer& wafer, Pe& pe, u64 address, u64 size, bool writes, u32 word) {
   u8* place = memory_at(pe, address, size, word);
-  touch(wafer, pe, pe.program->variable_at(address), address, size, writes, word);
+  const u16 variable = pe.program->variable_at(address);
+  if (writes && size && !variable) {
+    fault(pe, word, text("this writes to address ", address, ", where there is no variable"),
+          "check that the pointer has been set, and that the index is in range");
+  }
+  touch(wafer, pe, variable, address, size, writes, word);
   return place;
 }
 
@@ -127,7 +132,8 @@ struct Scalars {
   }
   template <class T>
   [[gnu::always_inline]] void write(const Instruction& in, u64 address, u64 value) const {
-    if (address < end && !((pe.async_reads | pe.async_writes) & variable_bit(owners[address]))) {
+    const u16 owner = address < end ? owners[address] : 0;
+    if (owner && !((pe.async_reads | pe.async_writes) & variable_bit(owner))) {
       return store<T>(memory + address, value);
     }
     store_any(wafer, pe, in, address, value);

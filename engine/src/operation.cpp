@@ -116,7 +116,8 @@ u8 choose_thread(const Wafer& wafer, const Pe& pe, const Options& options,
   const unsigned queue = slot < 4 ? operation.operands[slot].queue : kNone;
   if (!options.has(Option::Microthread) && queue == kNone) {
     // No queue was named, so the vendor's compiler would have chosen one that is free.
-    const u64 free = ~u64{pe.live_threads} & (bit(wafer.machine.microthreads) - 1);
+    u64 free = ~u64{pe.live_threads} & (bit(wafer.machine.microthreads) - 1);
+    for (const Operation& started : pe.context->started) free &= ~bit(started.thread);
     return free ? std::bit_width(free) - 1 : 0;
   }
   const unsigned thread = options.get(Option::Microthread, queue);
@@ -125,6 +126,9 @@ u8 choose_thread(const Wafer& wafer, const Pe& pe, const Options& options,
   }
   return thread;
 }
+
+constexpr const char* kWaitForFirst =
+    "wait for the first operation's .activate or .unblock, or use another queue";
 
 struct Conflict {
   const Operation* holder = nullptr;
@@ -149,22 +153,71 @@ Conflict find_conflict(Wafer& wafer, Pe& pe, const Operation& operation) {
   return {pe.threads[operation.thread], "microthread", operation.thread};
 }
 
+Conflict shared_resource(const Operation& earlier, const Operation& operation) {
+  const u8 output = operation.operands[0].queue;
+  if (earlier.sends && operation.sends && earlier.operands[0].queue == output) {
+    return {&earlier, "output queue", output};
+  }
+  for (unsigned slot : Bits{operation.fabric_inputs}) {
+    const u8 input = operation.operands[slot].queue;
+    for (unsigned other : Bits{earlier.fabric_inputs}) {
+      if (input != kNone && earlier.operands[other].queue == input)
+        return {&earlier, "input queue", input};
+    }
+  }
+  if (earlier.thread != operation.thread) return {};
+  return {&earlier, "microthread", operation.thread};
+}
+
+[[noreturn]] void used_twice(const Pe& pe, const Operation& operation, Conflict conflict) {
+  fault(pe, operation.word,
+        text(conflict.resource, " ", conflict.id, " is used by two operations at once"),
+        kWaitForFirst, conflict.holder->word);
+}
+
+void warn_of_reuse(Wafer& wafer, const Pe& pe, const Operation& operation, Conflict conflict) {
+  wafer.warn("reused queue", {pe.index, operation.word,
+                              text(conflict.resource, " ", conflict.id,
+                                   " is used again while an earlier operation may still hold it"),
+                              kWaitForFirst, conflict.holder->word});
+}
+
+// An operation that this task started may have ended here, and yet not on a wafer.
+void check_started(Wafer& wafer, Pe& pe, const Operation& operation) {
+  std::vector<Operation>& started = pe.context->started;
+  std::erase_if(started, [&](const Operation& old) { return !too_soon(pe, old, kStartCycles); });
+  for (const Operation& earlier : started) {
+    const Conflict conflict = shared_resource(earlier, operation);
+    if (!conflict.holder) continue;
+    if (too_soon(pe, earlier, 0)) used_twice(pe, operation, conflict);
+    warn_of_reuse(wafer, pe, operation, conflict);
+  }
+}
+
+// Starts an asynchronous operation, and remembers it. Its own time is not the task's.
+void begin_beside_task(Wafer& wafer, Pe& pe, Operation& operation) {
+  std::vector<Operation>& started = pe.context->started;
+  if (!operation.ends_on_control) started.push_back(operation);
+  const u64 clock = pe.clock;
+  begin_transfer(wafer, pe, operation);
+  for (Operation& earlier : started) {
+    earlier.clock += pe.clock - clock;
+    claim_memory(pe, earlier);
+  }
+}
+
 // Returns false if the task must wait. A send that a real PE has had time to finish may be held up
 // here only by the order of events, so that is a warning. Any other sharing is a fault.
 bool resources_free(Wafer& wafer, Pe& pe, const Operation& operation) {
   if (!find_conflict(wafer, pe, operation).holder) return true;
   drain(wafer);
-  const auto [holder, resource, id] = find_conflict(wafer, pe, operation);
+  const Conflict conflict = find_conflict(wafer, pe, operation);
+  const Operation* holder = conflict.holder;
   if (!holder) return true;
-  const char* remedy = "wait for the first operation's .activate or .unblock, or use another queue";
   if (holder->fabric_inputs || holder->fifos || pe.clock < holder->clock + holder->remaining) {
-    fault(pe, operation.word, text(resource, " ", id, " is used by two operations at once"), remedy,
-          holder->word);
+    used_twice(pe, operation, conflict);
   }
-  wafer.warn("reused queue",
-             {pe.index, operation.word,
-              text(resource, " ", id, " is used again while an earlier send may still hold it"),
-              remedy, holder->word});
+  warn_of_reuse(wafer, pe, operation, conflict);
   pe.context->awaited_thread = holder->thread;
   return false;
 }
@@ -310,13 +363,14 @@ Dsr& find_dsr(Pe& pe, u8 id) {
   }
 
   operation.thread = choose_thread(wafer, pe, staging.options, operation);
+  check_started(wafer, pe, operation);
   if (!resources_free(wafer, pe, operation)) {
     wafer.operations.release(&operation);
     return Outcome::Retry;
   }
   const bool synchronous = operation.thread == kMainThread;
   check_fabric_operands(wafer, pe, operation);
-  if (synchronous && (pe.async_reads | pe.async_writes)) check_ownership(wafer, pe, operation);
+  if (pe.async_reads | pe.async_writes) check_ownership(wafer, pe, operation);
   make_reduction(pe, staging, operation);
   read_completions(pe, staging.options, operation);
   staging.options.given = 0;
@@ -324,11 +378,23 @@ Dsr& find_dsr(Pe& pe, u8 id) {
   operation.streams = can_stream(operation);
   operation.eager = wafer.shuffle && wafer.shuffle->below(2);
   operation.clock = pe.clock;
+  operation.fifo_undo_size = 0;
+  if (operation.fifos && staging.slots[0].kind() == Kind::Pointer) {
+    Operand scalar = operation.operands[0];
+    operation.fifo_undo_size = scalar.size;
+    std::memcpy(&operation.fifo_undo, next_run(pe, scalar, 1, operation.word).data, scalar.size);
+  }
   context.registers[instruction.a] = 1;
   context.result_register = instruction.a;
   occupy(wafer, pe, operation);
+  if (!synchronous) {
+    begin_beside_task(wafer, pe, operation);
+    return Outcome::Done;
+  }
+  // What it receives may be the news that earlier operations have ended.
+  if (operation.fabric_inputs || operation.fifos) context.started.clear();
   begin_transfer(wafer, pe, operation);
-  return synchronous && pe.threads[kMainThread] ? Outcome::Waiting : Outcome::Done;
+  return pe.threads[kMainThread] ? Outcome::Waiting : Outcome::Done;
 }
 
 Outcome access_element(Wafer& wafer, Pe& pe, const Instruction& instruction, u64 element) {
@@ -349,6 +415,11 @@ Outcome access_element(Wafer& wafer, Pe& pe, const Instruction& instruction, u64
     if (takes) value = 0;
     std::memcpy(takes ? static_cast<void*>(&value) : place,
                 takes ? place : static_cast<void*>(&value), size);
+    if (staging.dsrs[0] != kNone && element + 1 == length_of(pe, descriptor, !takes)) {
+      Dsr& dsr = find_dsr(pe, staging.dsrs[0]);
+      if (dsr.options.get(Option::SaveAddress))
+        dsr.descriptor.words[field::kAddress] = operand.address;
+    }
     return Outcome::Done;
   }
 
@@ -381,6 +452,10 @@ bool handle_fifo_stall(Wafer& wafer, Pe& pe, Operation& operation) {
     const bool tests = action == FifoAction::TestOrSuspend && operation.thread == kMainThread;
     if (!tests && action != FifoAction::Terminate) continue;
     (slot ? state.read_length : state.write_length) = std::min<u32>(operation.remaining, kEndless);
+    if (operation.fifo_undo_size) {
+      std::memcpy(pe.memory + operation.operands[0].address, &operation.fifo_undo,
+                  operation.fifo_undo_size);
+    }
     finish(wafer, pe, operation, operation.on_end, !tests);
     return true;
   }
@@ -391,7 +466,7 @@ void finish(Wafer& wafer, Pe& pe, Operation& operation, Completion completion, b
   const Operand& destination = operation.operands[0];
   pe.threads[operation.thread] = nullptr;
   pe.live_threads &= ~bit(operation.thread);
-  if (!pe.live_threads) pe.async_reads = pe.async_writes = 0;
+  if (!pe.live_threads && !pe.context) pe.async_reads = pe.async_writes = 0;
   if (operation.sends) pe.writers[destination.queue] = kNone;
   for (unsigned slot : Bits{operation.fabric_inputs}) {
     const Operand& input = operation.operands[slot];

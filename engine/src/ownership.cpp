@@ -28,9 +28,7 @@ void claim_memory(Pe& pe, const Operation& operation) {
 
 // Claims are not withdrawn when an operation ends, so this also brings them up to date.
 void check_claims(Wafer& wafer, Pe& pe, i64 start, i64 size, bool writes, u32 word) {
-  pe.async_reads = pe.async_writes = 0;
-  for (unsigned thread : Bits{pe.live_threads & ~bit(kMainThread)}) {
-    const Operation& operation = *pe.threads[thread];
+  auto check = [&](const Operation& operation) {
     claim_memory(pe, operation);
     for (unsigned slot = 0; slot < (writes ? operation.type->operands : 1); ++slot) {
       const Operand& operand = operation.operands[slot];
@@ -45,6 +43,11 @@ void check_claims(Wafer& wafer, Pe& pe, i64 start, i64 size, bool writes, u32 wo
                 " while an asynchronous operation has yet to ", slot ? "read" : "write", " it"),
            "wait for the operation's .activate or .unblock first", operation.word});
     }
+  };
+  pe.async_reads = pe.async_writes = 0;
+  for (unsigned thread : Bits{pe.live_threads & ~bit(kMainThread)}) check(*pe.threads[thread]);
+  for (const Operation& started : pe.context->started) {
+    if (too_soon(pe, started, kStartCycles)) check(started);
   }
 }
 

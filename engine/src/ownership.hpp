@@ -7,6 +7,14 @@ namespace photomask {
 
 constexpr u64 variable_bit(u16 variable) { return bit(variable % 64); }
 
+// The least time from the start of an asynchronous operation to its first element.
+constexpr u32 kStartCycles = 8;
+
+// Whether a wafer could not yet have finished an operation in `Context::started`.
+inline bool too_soon(const Pe& pe, const Operation& started, u32 margin) {
+  return pe.clock < started.clock + started.length + margin;
+}
+
 // Notes the memory that an asynchronous operation has yet to read and write.
 void claim_memory(Pe& pe, const Operation& operation);
 

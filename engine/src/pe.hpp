@@ -78,6 +78,8 @@ struct Operation {
   bool ends_on_control;
   Completion on_end, on_control;
   u16 index;
+  u16 fifo_undo_size = 0;  // A scalar destination is put back if its FIFO runs dry.
+  u32 fifo_undo;
   u64 clock;
   std::array<Operand, 4> operands;
 };
@@ -92,6 +94,9 @@ struct Context {
   bool past_breakpoint;  // The next instruction runs even if it is a breakpoint.
   Staging staging;
   std::vector<u32> returns;
+  // Asynchronous operations as they were when this task started them. Here they may end at once,
+  // but on a wafer they take time, and the task cannot yet know that they have ended.
+  std::vector<Operation> started;
 };
 
 struct Dsr {

@@ -10,6 +10,7 @@ namespace {
 // Instructions that a PE runs before others get a turn, and that a window does.
 constexpr i64 kTurn = 1 << 12, kWindowTurn = 1 << 23;
 constexpr u32 kWindowSide = 3;
+constexpr u64 kSuspectSpin = 1 << 18;
 
 void end_task(Wafer& wafer, Pe& pe) { wafer.contexts.release(std::exchange(pe.context, nullptr)); }
 
@@ -43,6 +44,7 @@ void run_pe(Wafer& wafer, Pe& pe) {
     if (wafer.stopped || fuel <= 0 || wafer.budget <= 0) {
       // It may be polling for wavelets that a sender is holding back.
       if (pe.spin >= kTurn) release_deferred(wafer);
+      if (pe.spin > (wafer.suspect ? wafer.suspect->spin : kSuspectSpin)) wafer.suspect = &pe;
       return wafer.make_ready(pe);
     }
   }
@@ -98,6 +100,20 @@ void run_window(Wafer& wafer, u32 tile) {
   } while (busy && wafer.budget > leave_at);
 }
 
+// One PE that may be spinning gets half of the time. Taking turns, a thousand spinning PEs would
+// need a thousand times as long to reach the limit.
+void hurry_suspect(Wafer& wafer) {
+  const i64 leave_at = wafer.budget / 2;
+  while (wafer.suspect && wafer.budget > leave_at && !wafer.stopped) {
+    Pe& pe = *wafer.suspect;
+    if (pe.spin < kSuspectSpin || !has(wafer.ready_pes[pe.tile], pe.tile_bit)) {
+      wafer.suspect = nullptr;
+    } else {
+      run_pe(wafer, pe);
+    }
+  }
+}
+
 // Returns false if nothing was ready.
 bool step_in_order(Wafer& wafer) {
   drain(wafer);
@@ -145,6 +161,7 @@ Status run(Wafer& wafer, i64 budget) {
     context.past_breakpoint = pe->program->code[context.pc].opcode == Opcode::Breakpoint;
     run_pe(wafer, *pe);
   }
+  hurry_suspect(wafer);
   while (wafer.budget > 0 && !wafer.stopped) {
     if (wafer.shuffle ? step_shuffled(wafer) : step_in_order(wafer)) continue;
     if (wafer.deferred.empty()) return Status::Quiet;

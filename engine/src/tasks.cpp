@@ -100,6 +100,7 @@ Context& enter_function(Wafer& wafer, Pe& pe, u32 function) {
   context.awaited_thread = kNone;
   context.past_breakpoint = false;
   context.staging.options.given = 0;
+  context.started.clear();
   pe.clock += kTaskSwitchCycles;
   return context;
 }

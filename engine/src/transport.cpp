@@ -159,6 +159,13 @@ void check_collision(Wafer& wafer, Pe& pe, unsigned color, unsigned side) {
        "give each sender its own colour, or take turns with a switch"});
 }
 
+// With nothing new entering the fabric, far more hops than its queues could account for.
+void check_circling(Wafer& wafer, const Pe& pe, unsigned color) {
+  if (++wafer.unseen_hops < bit(22) + 1024 * wafer.pes.size()) return;
+  fault(pe, kNowhere, text("wavelets of colour ", color, " go round in a circle for ever"),
+        "look for routes that lead back to a router that they came from");
+}
+
 void work_router(Wafer& wafer, Pe& pe, unsigned color) {
   Router& router = wafer.router(pe.index, color);
   for (unsigned side : Bits{router.route.rx}) {
@@ -170,6 +177,7 @@ void work_router(Wafer& wafer, Pe& pe, unsigned color) {
       if (router.route.rx != bit(side)) check_collision(wafer, pe, color, side);
       const size_t mark = wafer.work.size();
       if (!flush_link(wafer, pe, color, side)) break;
+      check_circling(wafer, pe, color);
       const size_t ahead = wafer.work.size();
       wake_feeder(wafer, pe.index, color, side);
       std::rotate(wafer.work.begin() + mark, wafer.work.begin() + ahead, wafer.work.end());
@@ -189,6 +197,7 @@ void work_feed(Wafer& wafer, u32 pe, unsigned color, unsigned side) {
   wafer.work.push_back({pe, Work::Feed, u8(color), u8(side)});
   burst.deliver(reinterpret_cast<const u8*>(&port.words[port.taken]), count, wafer.host_clock);
   port.consume(count);
+  wafer.unseen_hops = 0;
 }
 
 // --- Operations as sources and as readers of their input queues

@@ -119,6 +119,8 @@ struct Wafer {
   std::vector<Work> work;
   std::vector<Pe*> deferred;  // PEs with sends that wait for a receiver before filling queues.
   i64 budget = 0;             // What is left of this run, in rough instructions.
+  u64 unseen_hops = 0;        // Routing done since a core or the host last moved a wavelet.
+  Pe* suspect = nullptr;      // The PE that looks most likely to be spinning.
   std::optional<Random> shuffle;
   Pe* stopped = nullptr;  // At a breakpoint.
 

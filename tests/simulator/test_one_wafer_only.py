@@ -31,10 +31,9 @@ def test_wse2_adds_two_fabric_sources(tmp_path):
         assert_array_equal(simulator.read(1, 0, "got"), 2 * np.arange(40))
 
 
-def test_wse2_swaps_colours(tmp_path):
-    swapping = pe(c2="WEST > EAST", c3="WEST > EAST").replace(
-        "EAST }", "EAST }, .color_swap_x = true"
-    )
+@pytest.mark.parametrize("own_route", [{"c2": "WEST > EAST"}, {}])
+def test_wse2_swaps_colours(tmp_path, own_route):
+    swapping = pe(**own_route, c3="WEST > EAST").replace("EAST }", "EAST }, .color_swap_x = true")
     image = compile_row(
         tmp_path,
         pe(sends(2), c2="RAMP > EAST"),
