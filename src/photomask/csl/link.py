@@ -161,8 +161,10 @@ def link(context: Context) -> Program:
         usage["memcpy (estimated)"] = machine.memcpy.bytes
     spare = machine.memory_bytes - sum(usage.values())
     if spare < 0:
-        largest = max(symbols, key=lambda symbol: symbol.type.size, default=None)
-        location = (largest and largest.location) or Location(str(context.module.path))
+        sizes = {symbol.location: symbol.type.size for symbol in symbols}
+        sizes |= {body.location: size for body, size in assembly.frame_bytes.items()}
+        sizes[Location(str(context.module.path))] = 0
+        location = max(filter(None, sizes), key=sizes.__getitem__)
         raise MemoryOverflow(usage, machine.memory_bytes, location)
     stack_start = align_up(end, 8)
     stack_end = min(

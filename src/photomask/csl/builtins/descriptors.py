@@ -7,6 +7,7 @@ import math
 
 from photomask.csl import types
 from photomask.csl.builtins.invocation import Invocation, Settings, builtin, known_data
+from photomask.csl.builtins.reserved import unreserved
 from photomask.csl.semantics import memory, places
 from photomask.csl.semantics.coercion import coerce, convert, members, wrap
 from photomask.csl.semantics.context import Context, rule
@@ -83,13 +84,9 @@ def _advance(context: Context, pointer: Value, count: Value, element_bytes: int)
 
 
 def sized(context: Context, value: Value, type_: types.IntType) -> Value:
-    """A length, stride or offset. At run time any integer of the word's size will do."""
-    if isinstance(value, Held) and isinstance(value.type, types.IntType) and value.type.bits <= 16:
-        return (
-            value
-            if value.type.bits <= type_.bits and type_ is not types.I16
-            else convert(context, value, type_)
-        )
+    """A length, stride or offset. The examples give 16-bit ones either signedness at run time."""
+    if isinstance(value, Held) and {value.type, type_} == {types.I16, types.U16}:
+        return convert(context, value, type_)
     return coerce(context, value, type_)
 
 
@@ -137,6 +134,9 @@ def _fabric_words(call: Invocation, is_input: bool) -> dict[int, Value | int]:
         settings.value("fabric_color")
     if "fabric_color" in settings and (by_queue or (is_input and name in settings)):
         context.outdated("'.fabric_color' here", "bind the colour with @initialize_queue")
+    for field, resource_type in ((name, queue_type), ("fabric_color", types.COLOR)):
+        if field in settings:
+            unreserved(call, settings.value(field, resource_type))
     packed = context.unit.session.options.pack_16bit and "simd_mode" not in settings
     return {
         Word.FLAGS: _flags(settings) | (Flag.PACKED.value if packed else 0),

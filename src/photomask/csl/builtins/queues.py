@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from photomask.csl import types
 from photomask.csl.builtins.invocation import Invocation, builtin, known_data
+from photomask.csl.builtins.reserved import unreserved
 from photomask.csl.semantics import memory
 from photomask.csl.values import Value
 from photomask.errors import PhotomaskError
@@ -26,13 +27,7 @@ def _initialize_queue(call: Invocation) -> None:
     name = f"{'input' if is_input else 'output'} queue {number}"
     if number in (tile.input_colors if is_input else tile.output_colors):
         raise PhotomaskError(f"{name} is initialised twice")
-    reserved = machine.memcpy.input_queues if is_input else machine.memcpy.output_queues
-    if context.unit.session.options.memcpy and number in reserved:
-        cause, remedy = f"memcpy uses {name}", "choose another queue"
-        if is_input:
-            raise PhotomaskError(cause, remedy=remedy)
-        # Official examples borrow it between transfers.
-        context.unit.session.warn(cause, call.location, remedy)
+    unreserved(call, queue)
 
     if machine.queues_carry_colors:
         settings = call.settings(1, ("color", "dense_mode", *["ctrl_table_id"] * is_input))
@@ -43,10 +38,11 @@ def _initialize_queue(call: Invocation) -> None:
     else:
         settings = call.settings(1, ("color", "priority") if is_input else ("color",))
         settings.choice("priority", ("high", "medium", "low"))
-    if is_input:
-        tile.input_colors[number] = int(settings.known("color", types.COLOR))
-    elif machine.queues_carry_colors:
-        tile.output_colors[number] = int(settings.known("color", types.COLOR))
+    if is_input or machine.queues_carry_colors:
+        color = int(known_data(unreserved(call, settings.value("color", types.COLOR))))
+        if is_input and color in tile.input_colors.values():
+            context.unit.session.warn(f"colour {color} is bound to two input queues", call.location)
+        (tile.input_colors if is_input else tile.output_colors)[number] = color
     else:
         if "color" in settings:
             context.outdated("a colour on a WSE-2 output queue", "name it in the fabout_dsd")

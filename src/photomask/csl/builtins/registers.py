@@ -89,10 +89,11 @@ def _allocate_fifo(call: Invocation) -> Value:
     if context.code or not context.declaring:
         raise PhotomaskError("a FIFO must be the value of a global constant")
     buffer = tensor_pointer(context, call.nodes[0])
-    array = buffer.type.target if isinstance(buffer.type, types.PointerType) else None
+    pointer = buffer.type
+    array = pointer.target if isinstance(pointer, types.PointerType) and not pointer.const else None
     address = memory.operand(context, buffer) if isinstance(array, types.ArrayType) else None
     if not (array and array.size and isinstance(address, Address)):
-        raise PhotomaskError("a FIFO needs a global array", call.nodes[0].location)
+        raise PhotomaskError("a FIFO needs a global var array", call.nodes[0].location)
     settings = call.settings(1, (*_FIFO_FIELDS, "simd_mode", "dest", "src", "xdsr"))
     names = [action.name.lower() for action in FifoAction]
     empty, full = (

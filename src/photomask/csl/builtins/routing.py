@@ -5,6 +5,7 @@ from __future__ import annotations
 from photomask.csl import types
 from photomask.csl.builtins.invocation import Invocation, Settings, builtin, known_data
 from photomask.csl.builtins.layout import place_on_pe
+from photomask.csl.builtins.reserved import unreserved
 from photomask.csl.semantics.coercion import coerce, members
 from photomask.csl.semantics.context import Context
 from photomask.csl.values import Known, Value
@@ -16,6 +17,12 @@ _POSITIONS = ("pos1", "pos2", "pos3")
 _SWITCH_FIELDS = (*_POSITIONS, "current_switch_pos", "ring_mode", "pop_mode")
 _FILTER_FLAGS = ("count_data", "count_control", "filter_control")
 _FILTER_NUMBERS = ("init_counter", "limit1", "limit2", "max_counter", "min_idx", "max_idx")
+_COUNTER_FIELDS = ("count_data", "count_control", "init_counter", "limit1", "max_counter")
+_FILTER_FIELDS = {
+    "counter": (*_COUNTER_FIELDS, "filter_control"),
+    "sparse_counter": (*_COUNTER_FIELDS, "limit2"),
+    "range": ("min_idx", "max_idx"),
+}
 
 
 @builtin("set_color_config", 4, block="layout")
@@ -43,10 +50,7 @@ def _get_filter_id(call: Invocation) -> Value:
 
 def _color_config(call: Invocation, first: int) -> tuple[int, ColorConfig]:
     context, machine = call.context, call.context.machine
-    color = int(call.known(first, types.COLOR))
-    if context.unit.session.options.memcpy and color in machine.memcpy.colors:
-        reserved = ", ".join(map(str, sorted(machine.memcpy.colors)))
-        raise PhotomaskError(f"memcpy uses colour {color}", remedy=f"choose one outside {reserved}")
+    color = int(known_data(unreserved(call, call.value(first, types.COLOR))))
     with call.about(first + 1):
         settings = call.settings(first + 1, ("routes", "switches", "filter", "teardown"))
         switches = settings.nested("switches", _SWITCH_FIELDS)
@@ -73,6 +77,8 @@ def _color_config(call: Invocation, first: int) -> tuple[int, ColorConfig]:
         )
         if config.position > len(_POSITIONS):
             raise PhotomaskError("'.current_switch_pos' must be 0 to 3")
+        if (config.swap_x or config.swap_y) and machine.queues_carry_colors:
+            raise PhotomaskError(f"CSL has no colour swap on {machine.name}")
         if any(map(any, config.switches)) and color not in machine.switchable_colors:
             usable = ", ".join(map(str, sorted(machine.switchable_colors)))
             raise PhotomaskError(
@@ -112,13 +118,14 @@ def _switch_position(context: Context, switches: Settings, name: str) -> Route:
 
 
 def _filter(config: Settings) -> Filter | None:
-    # `fast_mode` is undocumented; an official example sets it, and needs nothing of it.
     settings = config.nested("filter", ("kind", "fast_mode", *_FILTER_FLAGS, *_FILTER_NUMBERS))
     if not settings:
         return None
     kind = settings.choice("kind", [kind.name.lower() for kind in FilterKind])
     if kind is None:
         raise PhotomaskError("a filter needs a '.kind'")
+    # `fast_mode` is undocumented; an official example sets it, and needs nothing of it.
+    config.nested("filter", ("kind", "fast_mode", *_FILTER_FIELDS[kind]))
     data, control, only_control = map(settings.flag, _FILTER_FLAGS)
     numbers = map(settings.number, _FILTER_NUMBERS)
     return Filter(FilterKind[kind.upper()], data, control, only_control, *numbers)

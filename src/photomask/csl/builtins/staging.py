@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from photomask.csl import types
 from photomask.csl.builtins.invocation import Invocation, Settings
+from photomask.csl.builtins.reserved import unreserved
 from photomask.csl.builtins.tasks import task_id
 from photomask.csl.semantics import memory
 from photomask.csl.semantics.context import Context
@@ -83,7 +84,7 @@ def options(call: Invocation, settings: Settings) -> dict[Option, Operand]:
         chosen[Option.INDEX] = memory.operand(context, fitting)
     if "ut_id" in settings:
         chosen[Option.MICROTHREAD] = memory.operand(
-            context, settings.value("ut_id", types.MICROTHREAD)
+            context, unreserved(call, settings.value("ut_id", types.MICROTHREAD))
         )
     if priority := settings.choice("priority", _PRIORITIES):
         chosen[Option.PRIORITY] = _PRIORITIES.index(priority)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 
 from photomask.csl import types
 from photomask.csl.builtins.invocation import Invocation, builtin
+from photomask.csl.builtins.reserved import unreserved
 from photomask.csl.semantics import memory
 from photomask.csl.semantics.calls import Function, emit_call
 from photomask.csl.semantics.coercion import coerce, reinterpret
@@ -99,25 +100,14 @@ def _bind_task(call: Invocation) -> None:
     if len(function.node.signature.parameters) not in counts:
         takes = "no parameters" if kind is TaskKind.LOCAL else "a wavelet, whole or in two halves"
         raise PhotomaskError(f"a {kind.name.lower()} task takes {takes}")
-    _check_unreserved(context, kind, number)
+    if function.type.result is not types.VOID:
+        raise PhotomaskError("a task returns nothing", remedy="declare it void")
+    if any(type_.size not in (2, 4) for type_ in function.type.parameters):
+        raise PhotomaskError("a task's parameters have 16 or 32 bits")
+    unreserved(call, Known(id_type, number))
     task = Task(kind, number, len(tile.tasks))
     tile.tasks[task] = raw_entry(context, function, split_wavelet=True), call.location
     tile.task_ids[function] = Known(id_type, number)
-
-
-def _check_unreserved(context: Context, kind: TaskKind, number: int) -> None:
-    reserve, by_queue = context.machine.memcpy, context.machine.queues_carry_colors
-    reserved: Collection[int] = {
-        # On WSE-2 a colour is also a task id.
-        TaskKind.LOCAL: reserve.local_task_ids | (frozenset() if by_queue else reserve.colors),
-        TaskKind.CONTROL: reserve.control_task_ids,
-        TaskKind.DATA: reserve.input_queues if by_queue else reserve.colors,
-    }[kind]
-    if context.unit.session.options.memcpy and number in reserved:
-        raise PhotomaskError(
-            f"memcpy uses {kind.name.lower()} task id {number}",
-            remedy=f"choose an id outside {', '.join(map(str, sorted(reserved)))}",
-        )
 
 
 @builtin("set_control_task_table", 0, 1, block="comptime", machine="wse3")

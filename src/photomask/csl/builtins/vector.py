@@ -20,6 +20,36 @@ _NOT_SOURCES = (types.FABOUT, types.DSR_DEST, types.DSR_FIFO_DEST)
 _NOT_DESTINATIONS = (types.FABIN, types.DSR_SRC1, types.DSR_FIFO_SRC1)
 
 
+# The reference's forms, destination first: V is a DSD or a DSR, S a scalar and P a pointer.
+_FORMS = {
+    "VV VS": "clz ctz popcnt fabsh fabss fnegh fnegs fh2s fs2h xp162fh xp162fs",
+    "VV VS PV": "mov16 mov32 fmovh fmovs",
+    "VV VS PS": "fh2xp16 fs2xp16",
+    "PS": "fnormh fnorms",
+    "VVV VVS": "sub16",
+    "VVV VSV VVS": "add16 addc16 and16 or16 xor16 sll16 slr16 sar16",
+    "VVV VSV VVS PSV": "faddh fadds faddhs fsubh fsubs fmulh fmuls fmaxh fmaxs",
+    "PSS": "fscaleh fscales",
+    "VVVS": "fmach fmacs fmachs",
+}
+_FORMS_OF = {name: forms.split() for forms, names in _FORMS.items() for name in names.split()}
+_FORM_WORDS = {"V": "DSD", "S": "scalar", "P": "pointer"}
+
+
+def _check_form(call: Invocation, operands: list[Value]) -> None:
+    def spell(form: str) -> str:
+        return f"({', '.join(_FORM_WORDS[letter] for letter in form)})"
+
+    form = "".join(
+        "V" if staging.is_vector(v) else "S" if i else "P" for i, v in enumerate(operands)
+    )
+    if form not in _FORMS_OF[call.name]:
+        raise PhotomaskError(
+            f"@{call.name} has no form {spell(form)}",
+            remedy=f"it takes {' or '.join(map(spell, _FORMS_OF[call.name]))}",
+        )
+
+
 def _element_type(context: Context, name: str) -> ScalarType:
     return {"i16": types.I16, "i32": types.I32, "f32": types.F32, "h": context.unit.fp16}[name]
 
@@ -37,10 +67,8 @@ def _destination(call: Invocation, element: ScalarType) -> Value:
         _check_vector(value, _NOT_DESTINATIONS, "destination")
         type_ = value.type
         target = type_.target if isinstance(type_, PointerType) and not type_.const else None
-        if not (
-            staging.is_vector(value)
-            or (isinstance(target, ScalarType) and target.bits == element.bits)
-        ):
+        fitting = (element, types.integer(element.bits, False)) if element.signed else (element,)
+        if not staging.is_vector(value) and target not in fitting:
             raise PhotomaskError(f"expected a DSD, a DSR or a *{element}, got {type_}")
     return memory.snapshot(call.context, value) if isinstance(value, Held) else value
 
@@ -68,12 +96,7 @@ def _operate(call: Invocation) -> Value:
     operands = [_destination(call, _element_type(context, operation.destination))]
     for position, name in enumerate(operation.sources, 1):
         operands.append(_source(call, position, _element_type(context, name)))
-    if len(operation.sources) == 3 and staging.is_vector(operands[3]):
-        raise PhotomaskError(
-            f"the last operand of @{call.name} must be a scalar",
-            call.nodes[3].location,
-            "multiply the two vectors first, then add",
-        )
+    _check_form(call, operands)
     kinds = [operand.type for operand in operands]
     if kinds.count(types.FABIN) > context.machine.fabric_sources_per_operation:
         raise PhotomaskError(f"on {context.machine.name}, only one source can be the fabric")
@@ -83,6 +106,10 @@ def _operate(call: Invocation) -> Value:
     may_wait = {types.FABIN, types.FABOUT, types.FIFO, *staging.DSR_FILES}
     if Option.ASYNC in chosen and may_wait.isdisjoint(kinds):
         raise PhotomaskError("only an operation on the fabric or a FIFO can be asynchronous")
+    completes = Option.ACTIVATE in chosen or Option.UNBLOCK in chosen
+    if completes and Option.ASYNC not in chosen and staging.DSR_FILES.keys().isdisjoint(kinds):
+        cause = "'.activate' and '.unblock' are for asynchronous operations"
+        context.unit.session.warn(cause, call.location, "add .async = true")
     for slot, operand in enumerate(operands):
         staging.stage(context, slot, operand)
     staging.stage_options(context, chosen)
@@ -112,7 +139,7 @@ def _map(call: Invocation) -> None:
             " at least one must be a DSD or a DSR, and none a FIFO"
         )
     for value in inputs:
-        _check_vector(value, _NOT_SOURCES, "source")
+        _check_vector(value, (*_NOT_SOURCES, types.DSR_SRC0), "source of @map")
 
     lengths = []
     for vector in vectors:
