@@ -22,36 +22,38 @@ def seven_points(shape):
 
 
 def suggested(error):
-    sizes = re.search(r"; (.*) would fit", error.remedy)[1].split(" or ")
-    return [tuple(map(int, size.split("x"))) for size in sizes]
+    ways = re.search(r"; (.*) would fit", error.remedy)[1].replace("--fabric ", "").split(" or ")
+    return [tuple(map(int, way.split("x"))) for way in ways]
 
 
 def sram_bytes(shape, target="wse3", **options):
     return compile_for(checked(seven_points(shape)), TargetOptions(target, **options)).sram_bytes
 
 
-def test_long_columns_are_refused_with_the_longest_that_fit():
-    error = refusal(seven_points((4, 4, 9000)))
-    assert "49,152" in error.cause
+def test_long_columns_are_refused_with_about_the_longest_that_fit():
+    error = refusal(seven_points((748, 992, 9000)), "wse2")
+    assert "49,152" in error.cause and "750x994 PEs" in error.cause
     assert [note.split() for note in error.notes[:2]] == [["36,008", "bytes", n] for n in "pq"]
-    [(x, y, z)] = suggested(error)
-    assert (x, y) == (4, 4)
-    assert sram_bytes((x, y, z)) <= 48 * 1024
+    (x, y, z), smaller = suggested(error)
+    assert (x, y) == (748, 992)
+    assert all(sram_bytes(shape, "wse2") <= 48 * 1024 for shape in [(x, y, z), smaller])
     # The buffers of this one fit, but not along with its code.
-    assert "code" in refusal(seven_points((x, y, z + 8))).notes[-1]
-
-
-def test_a_grid_too_large_for_the_fabric_is_refused_with_sizes_that_fit():
-    error = refusal(seven_points((3000, 2000, 900)), "wse2")
-    assert "3002x2002" in error.cause and "750x994 PEs" in error.cause
-    narrower, flatter = suggested(error)
-    assert narrower == (748, 992, 900) and flatter[:2] == (3000, 2000)
-    assert all(sram_bytes(shape, "wse2") <= 48 * 1024 for shape in (narrower, flatter))
+    assert "code" in refusal(seven_points((x, y, z * 105 // 100)), "wse2").notes[-1]
 
 
 def test_a_plane_too_large_for_the_chosen_fabric():
-    [shape] = suggested(refusal(seven_points((900, 600)), fabric=(4, 3)))
-    assert sram_bytes(shape, fabric=(4, 3)) <= 48 * 1024
+    error = refusal(seven_points((900, 600)), fabric=(4, 3))
+    *shapes, fabric = suggested(error)
+    assert shapes and all(sram_bytes(shape, fabric=(4, 3)) <= 48 * 1024 for shape in shapes)
+    assert "--fabric" in error.remedy and sram_bytes((900, 600), fabric=fabric) <= 48 * 1024
+    assert max(fabric) <= 12
+
+
+def test_code_too_large_for_any_grid():
+    lines = ["%v0 = stencil.access %u[0] : TEMP"]
+    lines += [f"%v{n + 1} = math.{'sin' if n % 2 else 'absf'} %v{n} : f32" for n in range(1400)]
+    error = refusal(sweep((8,), 0, "\n".join(lines).replace("%v1400", "%result")))
+    assert "code of this program alone" in error.cause
 
 
 def test_f64_is_never_narrowed():

@@ -6,10 +6,11 @@ compiler finds for a miniature layout that holds both classes of PE.
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -20,9 +21,15 @@ from photomask.backends.wafer.emit.folder import csl_sources
 from photomask.backends.wafer.emit.program import LAYOUT
 from photomask.backends.wafer.ladder import PASSES
 from photomask.backends.wafer.lowering.admit import Admit, machine_of
+from photomask.backends.wafer.lowering.bufferize import Bufferize
 from photomask.backends.wafer.lowering.chunk import Chunk
 from photomask.backends.wafer.lowering.layouts import ELEMENT_BYTES, CostModel
-from photomask.backends.wafer.lowering.mapping import MapGrid, rectangle_of, usable_fabric
+from photomask.backends.wafer.lowering.mapping import (
+    MapGrid,
+    is_columnar,
+    rectangle_of,
+    usable_fabric,
+)
 from photomask.dialects import stream, tasks
 from photomask.dialects.decomp import MAPPING, Decomposition, MappingAttr
 from photomask.files import write_folder
@@ -46,22 +53,29 @@ def admitted(checked: ModuleOp, target: str) -> ModuleOp:
     return module
 
 
+class Plan(NamedTuple):
+    """The settings that trade speed for memory. The default is the fastest."""
+
+    prune: bool = True
+    margins: bool = True
+    chunk: int | None = None
+
+
 class Lowering:
     """One way to lower an admitted module. The costly last steps are taken only when asked for."""
 
-    def __init__(
-        self, source: ModuleOp, decomposition: Decomposition, chunk: int | None, prune: bool
-    ) -> None:
+    def __init__(self, source: ModuleOp, decomposition: Decomposition, plan: Plan) -> None:
         self.machine = machine_of(source)
         self.decomposition = decomposition
-        self.chunk = chunk
+        self.plan = plan
         self._module = source.clone()
         self._module.attributes[MAPPING] = MappingAttr(decomposition)
+        chosen: list[ModulePass] = [Bufferize(plan.margins), Chunk(plan.chunk)]
+        settings = {type(choice): choice for choice in chosen}
         *upper, self._last = PASSES[PASSES.index(MapGrid) + 1 :]
         for kind in upper:
-            step: ModulePass = Chunk(chunk) if kind is Chunk else kind()
-            if prune or kind is not PruneExchanges:
-                step.apply(Context(), self._module)
+            if plan.prune or kind is not PruneExchanges:
+                (settings.get(kind) or kind()).apply(Context(), self._module)
         self.buffers: dict[str, int] = {}
         for op in self._module.ops:
             if isinstance(op, tasks.MemoryOp):
@@ -122,33 +136,41 @@ def fit(source: ModuleOp, fabric: tuple[int, int] | None) -> Lowering:
     allowance: float = machine.memory_bytes - machine.memcpy.bytes
     for _ in range(_TRIES):
         layout = next((d for d in layouts if model.bytes(d) <= allowance), leanest)
-        lowering = _chunked_to_fit(source, layout)
+        lowering = _thrifty_enough(source, layout)
         if lowering.fits or layout == leanest or lowering.room <= 0:
             return lowering
         # The model leaves out scratch space, so scale it by how wrong it was.
         share = min(lowering.room / lowering.buffer_bytes, 0.9)
         allowance = model.bytes(layout) * share
-    return _chunked_to_fit(source, leanest)
+    return _thrifty_enough(source, leanest)
 
 
-def _chunked_to_fit(source: ModuleOp, layout: Decomposition) -> Lowering:
-    """Give up first the sharing of halos, which keeps them in memory, and then whole runs."""
-    fastest = Lowering(source, layout, None, prune=True)
-    if fastest.spare_bytes >= _SLACK_BYTES or fastest.room <= 0:
-        return fastest
-    whole = Lowering(source, layout, None, prune=False)
-    if whole.buffers != fastest.buffers and whole.spare_bytes >= _SLACK_BYTES:
-        return whole
-    tightest = Lowering(source, layout, _SHORTEST_CHUNK, prune=False)
-    if tightest.buffer_bytes >= whole.buffer_bytes or not tightest.fits:
-        return next((option for option in (fastest, whole) if option.fits), tightest)
-    # Scratch space grows in proportion to the chunk.
+def _thrifty_enough(source: ModuleOp, layout: Decomposition) -> Lowering:
+    """Give up the sharing of halos, which keeps them in memory; then margins; then whole runs."""
+    lower = partial(Lowering, source, layout)
+    tried: list[Lowering] = []
+    for plan in Plan(), Plan(prune=False), Plan(prune=False, margins=False):
+        if not plan.margins and is_columnar(layout):
+            break
+        option = lower(plan)
+        if tried and option.buffer_bytes >= tried[-1].buffer_bytes:
+            continue
+        if option.spare_bytes >= _SLACK_BYTES or option.room <= 0:
+            return option
+        tried.append(option)
+    whole = tried[-1]
+    tightest = lower(whole.plan._replace(prune=False, chunk=_SHORTEST_CHUNK))
     run = layout.tile[layout.order[-1]]
+    if tightest.buffer_bytes >= whole.buffer_bytes or run <= _SHORTEST_CHUNK or not tightest.fits:
+        return next(
+            (o for o in tried if o.fits), min(whole, tightest, key=lambda o: o.buffer_bytes)
+        )
+    # Scratch space grows about in proportion to the chunk.
     bytes_per_cell = (whole.buffer_bytes - tightest.buffer_bytes) / (run - _SHORTEST_CHUNK)
     longest = _SHORTEST_CHUNK + int((tightest.spare_bytes - _SLACK_BYTES) / bytes_per_cell)
     while longest > _SHORTEST_CHUNK:
         even = ceil(run / ceil(run / longest))
-        if (trial := Lowering(source, layout, even, prune=False)).spare_bytes >= _SLACK_BYTES:
+        if (trial := lower(tightest.plan._replace(chunk=even))).spare_bytes >= _SLACK_BYTES:
             return trial
-        longest = min(even * 9 // 10, even - 1)
+        longest = even * 9 // 10
     return tightest

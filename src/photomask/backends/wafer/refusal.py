@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from photomask.backends.wafer.fit import Lowering, fit
 from photomask.backends.wafer.lowering.layouts import CostModel
-from photomask.backends.wafer.lowering.mapping import rectangle_of, usable_fabric
+from photomask.backends.wafer.lowering.mapping import usable_fabric
 from photomask.backends.wafer.shrinking import shrunk, updated_cells
 from photomask.dialects.program import entry_function, location_of
 from photomask.errors import PhotomaskError
@@ -49,8 +49,8 @@ def refusal(source: ModuleOp, fabric: _Fabric | None, nearest: Lowering) -> Phot
     remedy = "use fewer fields or a smaller stencil, or split it into several programs"
     if nearest.room <= 0:
         cause = (
-            f"the code of this program needs about {nearest.code_bytes:,} bytes on any grid,"
-            f" but a PE has {machine.memory_bytes:,} for code and data"
+            f"the code of this program alone needs about {nearest.code_bytes:,} bytes, but a PE"
+            f" has {machine.memory_bytes - machine.memcpy.bytes:,} for code and data together"
         )
     elif ways := list(_ways_out(_Problem(source, (width, height)), nearest)):
         now = _times(updated_cells(source).shape)
@@ -70,7 +70,7 @@ def _ways_out(problem: _Problem, nearest: Lowering) -> Iterator[str]:
             return problem._replace(source=shrunk(problem.source, axes, n, whole))
 
         if found := _largest_that_fits(scaled, whole, allowance):
-            sizes.append(_times(updated_cells(found[0].source).shape))
+            sizes.append(_times(updated_cells(found.source).shape))
     yield from dict.fromkeys(sizes)
 
     most_width, most_height = nearest.machine.program_fabric
@@ -82,13 +82,12 @@ def _ways_out(problem: _Problem, nearest: Lowering) -> Iterator[str]:
         return problem._replace(fabric=fabric)
 
     if found := _largest_that_fits(widened, gap + 1, allowance):
-        used = rectangle_of(found[1].decomposition)
-        yield f"--fabric {_times(tuple(map(max, used, problem.fabric)))}"
+        yield f"--fabric {_times(found.fabric)}"
 
 
 def _largest_that_fits(
     problem_of: Callable[[int], _Problem], stop: int, allowance: float
-) -> tuple[_Problem, Lowering] | None:
+) -> _Problem | None:
     """Among the problems from 1 up to `stop`, which get harder."""
     best, start = None, 1
     for attempt in range(_CORRECTIONS):
@@ -103,7 +102,7 @@ def _largest_that_fits(
         n = untried[max(below - 1, 0) // (1 + is_last_hope)]
         lowering = fit(*(problem := problem_of(n)))
         if lowering.fits:
-            best, start = (problem, lowering), n + 1
+            best, start = problem, n + 1
             if lowering.spare_bytes < _NEAR_BYTES:
                 break
         else:

@@ -17,6 +17,7 @@ from photomask.backends.wafer.lowering.cursor import Cursor
 from photomask.backends.wafer.lowering.placement import (
     direct_store,
     extends_in_place,
+    keep_halos_out_of_fields,
     needs_snapshot,
 )
 from photomask.backends.wafer.lowering.reductions import lower_reduction
@@ -43,12 +44,17 @@ class Bufferize(ModulePass):
     After:   tile.transfer "east" %u to %u_xm1 ...
              tile.sweep { ... tile.read %u_xm1 ...  tile.write ... to %v }
 
-    Nothing is copied unless a field is overwritten while its old cells are still needed.
+    Nothing is copied unless a field is overwritten while its old cells are still needed. Without
+    `margins`, a field is also copied to be exchanged, which is slower and can save memory.
     """
 
     name = "wafer-bufferize"
 
+    margins: bool = True
+
     def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
+        if not self.margins:
+            keep_halos_out_of_fields(op)
         _Bufferizer(op).run()
 
 

@@ -137,13 +137,14 @@ class CostModel:
         return total
 
     def bytes(self, layout: Decomposition) -> int:
-        """Of the arrays and their margins. Scratch space is left out."""
+        """Of the arrays and their margins, at the least. Scratch space is left out."""
         has_margin = [layout.is_cut(axis) and tile > 1 for axis, tile in enumerate(layout.tile)]
-        cells = sum(
-            count
-            * prod(t + m * has for t, m, has in zip(layout.tile, margin, has_margin, strict=True))
-            for margin, count in self._arrays.items()
-        )
+        sizes = []
+        for margin in self._arrays.elements():
+            extents = zip(layout.tile, margin, has_margin, strict=True)
+            sizes.append(prod(tile + depth * has for tile, depth, has in extents))
+        # The arrays may do without margins, and take turns in one copy that has them.
+        cells = min(sum(sizes), len(sizes) * prod(layout.tile) + max(sizes, default=0))
         # Along an axis with one cell on each PE, a tile's neighbours have buffers of their own.
         is_column = all(layout.tile[axis] == 1 for axis in layout.order[:-1])
         thin = [a for a in layout.axes if layout.is_cut(a) and not has_margin[a]]

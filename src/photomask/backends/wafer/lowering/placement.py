@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from xdsl.dialects import scf, stencil
+from xdsl.dialects import builtin, scf, stencil
 from xdsl.ir import Operation, SSAValue, Use
 
-from photomask.backends.wafer.lowering.relays import landing_of
+from photomask.backends.wafer.lowering.relays import hops_for, landing_of
 from photomask.dialects import grid
 from photomask.dialects.decomp import ExchangeOp, decomposition_of
 from photomask.dialects.program import Box
 from photomask.passes.aliasing import may_alias
 from photomask.passes.exchanges import may_write, offsets_of
 from photomask.passes.ghosts import fills_of
+
+_COPIED = "tile.copied"
 
 
 def uses_of(temp: SSAValue) -> Iterator[Use]:
@@ -36,9 +38,19 @@ def _lifetime(load: stencil.LoadOp) -> list[Operation]:
     return span[1:]
 
 
+def keep_halos_out_of_fields(module: builtin.ModuleOp) -> None:
+    """Have each load copied whose halo would lie in a margin. The copies can share their memory."""
+    decomposition = decomposition_of(module)
+    for load in (op for op in module.walk() if isinstance(op, stencil.LoadOp)):
+        users = [use.operation for use in uses_of(load.res)]
+        halo = [box for user in users if isinstance(user, ExchangeOp) for box in user.halo]
+        if any(not any(landing_of(decomposition, h.owner)) for h in hops_for(decomposition, halo)):
+            load.attributes[_COPIED] = builtin.UnitAttr()
+
+
 def needs_snapshot(load: stencil.LoadOp) -> bool:
-    """Whether the field may change while the temp is still in use."""
-    return any(may_write(op, load.field) for op in _lifetime(load))
+    """Whether the field may change while the temp is still in use, or has no room for its halo."""
+    return _COPIED in load.attributes or any(may_write(op, load.field) for op in _lifetime(load))
 
 
 def extends_in_place(extend: grid.ExtendOp) -> bool:
