@@ -18,10 +18,17 @@ from photomask.backends.wafer.lowering.admit import Admit
 from photomask.backends.wafer.lowering.mapping import MapGrid
 from photomask.dialects.decomp import decomposition_of
 from photomask.driver.targets import compile_for
+from photomask.errors import PhotomaskError
 from photomask.frontends import mlir
 from photomask.sdk.runtime import SdkRuntime
 
 SHAPE = (4, 3, 6)
+
+
+@pytest.fixture(autouse=True)
+def no_warnings(capsys):
+    yield
+    assert "warning" not in capsys.readouterr().err
 
 
 def scattered(shape, count, seed=0):
@@ -141,6 +148,11 @@ def test_a_program_without_them_pays_nothing():
     folder = folder_of(lower(checked(sweep(SHAPE, 1, weighted_sum({(1, 0, 0): 0.5})))))
     assert not {"host.csl", "table.csl", "line.csl", "reduce.csl"} & set(folder)
     assert "MEMCPY" not in folder["layout.csl"]
+
+
+def test_a_survey_that_cannot_fit_is_refused():
+    with pytest.raises(PhotomaskError, match="a PE would need"):
+        compile_for(checked(survey((90000,), 2, 5000)), TargetOptions("wse3", fabric=(1, 1)))
 
 
 @pytest.fixture

@@ -13,6 +13,8 @@ from photomask.dialects import fabric, grid, reduction, stream, tasks
 
 # The imports of line.csl, by the fabric's dimension.
 LINES = ("along_x", "along_y")
+# Lengths are 16-bit. A longer buffer fits no PE, and its program is refused.
+_LONGEST = 2**15 - 1
 
 LibraryOp = reduction.FillOp | reduction.FoldOp | reduction.CombineOp | stream.TableUse
 
@@ -45,17 +47,20 @@ class _Lowering:
     def run(self) -> None:
         match op := self.op:
             case reduction.FillOp():
-                length = self.cursor.constant(op.length.value.data, i16)
-                self.call("reduce.fill", op.buffer, length, op.value)
+                self.call("reduce.fill", op.buffer, self.length(op), op.value)
             case reduction.FoldOp():
-                length = self.cursor.constant(op.length.value.data, i16)
-                self.give(self.call(f"reduce.{op.kind.data}", op.buffer, length, gives=f32))
+                self.give(
+                    self.call(f"reduce.{op.kind.data}", op.buffer, self.length(op), gives=f32)
+                )
             case reduction.CombineOp():
                 self.combine(op)
             case stream.InjectOp() | stream.SampleOp() if op.declaration().turns is not None:
                 self.use_in_turns(op, op.table.string_value())
             case _:
                 self.use_table(op, op.table.string_value())
+
+    def length(self, op: reduction.FillOp | reduction.FoldOp) -> SSAValue:
+        return self.cursor.constant(min(op.length.value.data, _LONGEST), i16)
 
     def give(self, call: Operation) -> None:
         call.results[0].name_hint = self.op.results[0].name_hint
