@@ -136,6 +136,7 @@ def test_the_tally_waits_for_every_signal_and_every_count(tmp_path, arch, size, 
 
 def test_the_tally_takes_merged_parameters_as_in_old_sources(tmp_path):
     old = TALLY.replace(".{\n  .tally_params = tally_params,", "@concat_structs(tally_params, .{")
+    old = old.replace(".input_queues = [2]u16{ 2, 3 }, ", "")
     flags = write_program(tmp_path, old.replace("\n});", "\n}));"), **tally_layout(2, 1, 4))
     compile_command(flags, tmp_path)
     runtime = start_built("out")

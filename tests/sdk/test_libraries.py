@@ -305,3 +305,22 @@ def test_debug_util_reads_traces_and_symbols_after_the_run(tmp_path, capsys):
 def test_what_is_missing_or_misused_says_so(tmp_path, library, body, message):
     with pytest.raises(PhotomaskError, match=message):
         run_main(tmp_path, imports(library), body)
+
+
+def test_a_route_can_be_reached_through_its_byte_address(tmp_path):
+    declarations = """
+    const c = @get_color(5);
+    const target = tile_config.target;
+    const address = @as(u16, target.addresses.COLOR_CONFIG) + @get_int(c) * target.word_size;
+    comptime { @set_local_color_config(c, .{ .routes = .{ .rx = .{ RAMP }, .tx = .{ RAMP } } }); }
+    """
+    expected = {"@bitcast(*u16, address).* & 0x3ff": 1 << 9 | 1 << 4}
+    check(tmp_path, imports("tile_config") + declarations, expected, arch="wse2")
+
+
+def test_each_class_of_pe_formats_its_own_strings(tmp_path):
+    declarations = imports("simprint", "string") + "param x: u16;"
+    body = 'simprint.fmt(string.fmt("class {d}: {{d}", .{ x }), .{ 2 * x });'
+    run_main(tmp_path, declarations, body, size=(3, 1), params=".x = x")
+    lines = sorted(line.split(" ", 1)[1] for line in Path("sim.log").read_text().splitlines())
+    assert lines == [f"class {x}: {2 * x}" for x in range(3)]

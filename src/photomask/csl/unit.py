@@ -42,6 +42,8 @@ class Session:
     exported: dict[str, tuple[Type, bool]] = field(default_factory=dict)
     # Colours that memcpy streams on, keyed by whether they lead into the PEs.
     streams: dict[bool, set[int]] = field(default_factory=lambda: {True: set(), False: set()})
+    # Results of <string>'s functions, which every class of PE would otherwise work out again.
+    remembered: dict[Hashable, Known] = field(default_factory=dict)
     _files: dict[Path, tree.File] = field(default_factory=dict)
     _found: dict[tuple[str, Path], Path] = field(default_factory=dict)
 
@@ -143,6 +145,8 @@ class Tile:
         default_factory=dict
     )
     messages: dict[str, int] = field(default_factory=dict)
+    # What `extern` can refer to: the module and name of each `export`, by its link name.
+    linkable: dict[str, tuple[Any, str]] = field(default_factory=dict)
     # Globals that stay even if no code refers to them.
     kept: list[Symbol] = field(default_factory=list)
 

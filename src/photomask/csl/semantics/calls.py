@@ -27,6 +27,7 @@ from photomask.isa.table import MAX_ARGUMENTS
 
 MAX_CALL_DEPTH = 300
 _MAX_NOTES = 4
+_STRING_LIBRARY = LIBRARY / "string.csl"
 _GENERIC = types.function((types.ANYTYPE,), types.ANYTYPE)
 _COMPTIME_RESULTS = {"type", "comptime_int", "comptime_float", "comptime_string", "comptime_struct"}
 
@@ -38,21 +39,10 @@ class Function(memory.LazyAddress):
     """A `fn` or `task` of one module."""
 
     def __init__(self, context: Context, node: tree.Function) -> None:
-        if node.body is None:
-            raise PhotomaskError(
-                "linking with other objects is not implemented", None, "define it here"
-            )
+        assert node.body
         self.node, self.body, self.module = node, node.body, context.module
         self.name = context.declaring
-        self.type = self._plain_type(context)
-
-    def _plain_type(self, context: Context) -> FunctionType:
-        parameters = []
-        for parameter in self.node.signature.parameters:
-            parameters.append(types.ANYTYPE if parameter.comptime else context.type(parameter.type))
-            if parameters[-1].comptime_only:
-                return _GENERIC
-        return types.function(tuple(parameters), context.type(self.node.signature.result))
+        self.type = plain_type(context, node)
 
     @property
     def returns_comptime_value(self) -> bool:
@@ -80,6 +70,16 @@ class Function(memory.LazyAddress):
             runtime_depth=caller.runtime_depth,
             declaring=caller.declaring,
         )
+
+
+def plain_type(context: Context, node: tree.Function) -> FunctionType:
+    """A function's type. All generic functions share one."""
+    parameters = []
+    for parameter in node.signature.parameters:
+        parameters.append(types.ANYTYPE if parameter.comptime else context.type(parameter.type))
+        if parameters[-1].comptime_only:
+            return _GENERIC
+    return types.function(tuple(parameters), context.type(node.signature.result))
 
 
 def _is_comptime_value(type_: Type) -> bool:
@@ -133,6 +133,8 @@ def call(context: Context, callee: Value, arguments: Sequence[Argument], site: L
 
     if context.code is None or _is_comptime_value(result):
         with _calling(context, function, site):
+            if function.module.path == _STRING_LIBRARY:
+                return _evaluate_once(scope, function, values, result)
             return _evaluate(scope, function, result)
     if function.node.qualifier == "inline":
         inner = function.scope(context, context.code)
@@ -185,6 +187,19 @@ def _calling(context: Context, function: Function, site: Location | None) -> Ite
         raise
     finally:
         unit.call_depth -= 1
+
+
+def _evaluate_once(scope: Context, function: Function, values: list[Value], result: Type) -> Value:
+    """For a function without effects, whose result depends on its arguments alone."""
+    plain = [v.data for v in values if isinstance(v, Known) and isinstance(v.data, bytes | int)]
+    if len(plain) < len(values):
+        return _evaluate(scope, function, result)
+    key, remembered = (function.node, *plain), scope.unit.session.remembered
+    if key not in remembered:
+        value = _evaluate(scope, function, result)
+        assert isinstance(value, Known)
+        remembered[key] = value
+    return remembered[key]
 
 
 def _evaluate(scope: Context, function: Function, result: Type) -> Value:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from photomask.csl import types
 from photomask.csl.semantics import memory
-from photomask.csl.semantics.calls import Function
+from photomask.csl.semantics.calls import Function, plain_type
 from photomask.csl.semantics.coercion import coerce, convert, evaluate_as
 from photomask.csl.semantics.context import Context, Module, rule
-from photomask.csl.semantics.places import Cell, InMemory, InRegister, Place
+from photomask.csl.semantics.places import Cell, InMemory, InRegister, Place, symbol_of
 from photomask.csl.syntax import tree
 from photomask.csl.types import Type
 from photomask.csl.unit import Unit
@@ -61,7 +61,9 @@ def global_place(unit: Unit, module: Module, name: str) -> Place:
     module.unfinished.add(name)
     context = Context(unit, module, declaring=module.prefix + name)
     try:
-        if isinstance(node, tree.Function):
+        if node.qualifier == "extern":
+            module.globals[name] = _find_export(context, node)
+        elif isinstance(node, tree.Function):
             function = Function(context, node)
             module.globals[name] = Cell(context, Known(function.type, function), name)
         else:
@@ -74,11 +76,37 @@ def global_place(unit: Unit, module: Module, name: str) -> Place:
     return module.globals[name]
 
 
-def _define_global(context: Context, node: tree.Variable) -> Place:
-    if node.qualifier == "extern":
+def _link_name(context: Context, node: tree.Variable | tree.Function, default: str) -> str:
+    if "linkname" not in node.attributes:
+        return default
+    name = coerce(context, context.known(node.attributes["linkname"]), types.STRING)
+    assert isinstance(name, Known)
+    return bytes(name.data).decode(errors="replace")
+
+
+def _find_export(context: Context, node: tree.Variable | tree.Function) -> Place:
+    """What an `extern` declaration stands for: an `export` in any module of this PE."""
+    name, exports = _link_name(context, node, node.name), context.tile.linkable
+    if name not in exports:
         raise PhotomaskError(
-            "linking with other objects is not implemented", None, "define it here"
+            f"no module imported so far exports '{name}', and other objects cannot be linked",
+            remedy=suggestion(name, exports) or "define it with `export` in one of this PE's files",
         )
+    found = global_place(context.unit, *exports[name])
+    if isinstance(node, tree.Function):
+        declared: Type = plain_type(context, node)
+    elif node.type and not node.value:
+        declared = context.type(node.type)
+    else:
+        raise PhotomaskError("an extern declaration has a type and no value")
+    if found.type is not declared:
+        raise PhotomaskError(f"'{name}' is exported as {found.type}, not {declared}")
+    if isinstance(node, tree.Variable) and found.mutable != (node.keyword == "var"):
+        raise PhotomaskError(f"'{name}' is not exported as a {node.keyword}")
+    return found
+
+
+def _define_global(context: Context, node: tree.Variable) -> Place:
     declared = context.type(node.type) if node.type else None
     value = _parameter(context, node, declared) if node.keyword == "param" else None
     value = value or _initial_value(context, node, declared)
@@ -86,21 +114,20 @@ def _define_global(context: Context, node: tree.Variable) -> Place:
         raise PhotomaskError("a global's value must be known at compile time")
     if value.type is types.TYPE and isinstance(node.value, tree.Container | tree.Enum):
         value.data.name = node.name
-    name, align = context.declaring, _alignment(context, node)
-    if "linkname" in node.attributes:
-        linkname = coerce(context, context.known(node.attributes["linkname"]), types.STRING)
-        assert isinstance(linkname, Known)
-        name = linkname.data.decode(errors="replace")
-    if node.keyword != "var" and node.qualifier != "export":
+    name, align = _link_name(context, node, context.declaring), _alignment(context, node)
+    if node.keyword != "var":
         constant = Cell(context, value, name)
         constant.align = align
+        # An exported constant is also kept in memory, for the host, if its type can be.
+        if node.qualifier == "export" and context.unit.tile and not value.type.comptime_only:
+            context.tile.kept.append(symbol_of(context, constant))
         return constant
     memory.require_runtime(context, value.type)
     symbol = context.unit.symbol(name, value.type, value, node.location)
     symbol.align = max(symbol.align, align)
     if node.qualifier == "export" and context.unit.tile:
         context.tile.kept.append(symbol)
-    return InMemory(value.type, Memory(None, symbol), node.keyword == "var")
+    return InMemory(value.type, Memory(None, symbol), mutable=True)
 
 
 def _parameter(context: Context, node: tree.Variable, declared: Type | None) -> Value | None:
@@ -202,6 +229,13 @@ def initialise(unit: Unit, module: Module) -> None:
 
     Other globals wait until they are used; official examples have unused ones that do not compile.
     """
+    context = Context(unit, module)
+    for name, node in module.file.declarations.items():
+        if node.qualifier == "export":
+            link_name = _link_name(context, node, name)
+            if context.tile.linkable.setdefault(link_name, (module, name)) != (module, name):
+                remedy = "give each a linkname of its own"
+                raise PhotomaskError(f"'{link_name}' is exported twice", node.location, remedy)
     for name, node in module.file.declarations.items():
         if isinstance(node, tree.Variable) and (_imports(node.value) or node.qualifier == "export"):
             global_place(unit, module, name)

@@ -133,12 +133,14 @@ class _Parser:
         is_task = self.advance().kind == "task"
         name = self.expect("name")
         signature = self.signature(name.location)
-        self.attributes()
+        attributes = self.attributes()
         self.addressed = set()
-        body = None if qualifier == "extern" and self.accept(";") else self.block()
+        if qualifier == "extern":
+            self.expect(";")
+        body = None if qualifier == "extern" else self.block()
         addressed = frozenset(self.addressed)
         return tree.Function(
-            name.location, name.text, signature, body, is_task, qualifier, addressed
+            name.location, name.text, signature, body, is_task, qualifier, addressed, attributes
         )
 
     # signature = "(" list("comptime"? (name ":")? type) type

@@ -229,6 +229,7 @@ class Function(Node):
     qualifier: str | None
     # Names that follow a `&` in the body; those variables must live in memory.
     addressed: frozenset[str]
+    attributes: dict[str, Node]
 
 
 @_node
