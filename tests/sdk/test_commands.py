@@ -149,3 +149,21 @@ def test_libraries_are_found_on_the_import_path(tmp_path, monkeypatch):
     assert compile_command([*flags, "--import-path=libs"], tmp_path).programs
     monkeypatch.setenv("CSL_IMPORT_PATH", "elsewhere:libs")
     assert compile_command(flags, tmp_path).programs
+
+
+def test_the_debug_shell_compiles_and_does_nothing_else(flags, capfd):
+    assert run_command(["bash", "-c", shlex.join(["sdk_debug_shell", "compile", *flags])]) == 0
+    assert json.loads(Path("my build/out.json").read_text())["params"] == {"scale": "6"}
+    assert run_command(["bash", "-c", "sdk_debug_shell visualize"]) == 2
+    assert "only the command 'compile'" in capfd.readouterr().err
+
+
+def test_the_exports_are_listed_for_host_scripts(tmp_path):
+    pe = "var data = @zeros([2]f32); fn step(count: u16) void {}"
+    exports = {"data": "[*]f32", "step": "fn(u16) void"}
+    compile_command(write_program(tmp_path, pe, exports), tmp_path)
+    inputs = [{"name": "count", "type": "u16"}]
+    assert json.loads(Path("out/bin/out_rpc.json").read_text())["rpc_symbols"] == [
+        {"id": 0, "name": "data", "kind": "Var", "type": "[*]f32", "immutable": 0},
+        {"id": 1, "name": "step", "kind": "Func", "type": "void", "inputs": inputs},
+    ]

@@ -273,3 +273,38 @@ def test_sdk_utils_pack_and_view_words():
 
     start_and_end = np.array([0xFFFF, 2, 0, 5, 3, 1], np.uint16).view(np.float32)
     assert calculate_cycles(start_and_end) == (1 << 32) + 6
+
+
+def never_unblocking(folder, body="", declarations="", **layout):
+    pe = f"{declarations}\nvar x = @zeros([1]u32);\nfn main() void {{ x[0] = 9; {body} }}"
+    return start(folder, pe, {"x": "[*]u32", "main": "fn() void"}, **layout)
+
+
+@pytest.mark.parametrize("nonblock", [False, True])
+def test_a_program_that_never_unblocks_may_launch_once_and_stop(tmp_path, capsys, nonblock):
+    runtime = never_unblocking(tmp_path)
+    runtime.launch("main", nonblock=nonblock)
+    runtime.stop()
+    assert runtime.read_symbol(0, 0, "x", "u4") == 9
+    assert "warning: the program never calls unblock_cmd_stream()" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("follow", [lambda r: get(r, "x", (1, 1, 1)), lambda r: r.launch("main")])
+def test_no_command_can_follow_a_launch_that_never_unblocks(tmp_path, follow):
+    runtime = never_unblocking(tmp_path)
+    runtime.launch("main")
+    with pytest.raises(PhotomaskError, match="unblock_cmd_stream"):
+        follow(runtime)
+
+
+def test_a_launch_that_never_unblocks_hides_no_stall(tmp_path):
+    receive = "@mov32(&x[0], @get_dsd(fabin_dsd, .{ .extent = 1, .input_queue = in_queue }));"
+    runtime = never_unblocking(tmp_path, receive, STREAM_QUEUES, streams=STREAMS)
+    with pytest.raises(PhotomaskError, match="waits in @mov32"):
+        runtime.launch("main")
+
+    runtime = never_unblocking(tmp_path, "", STREAM_QUEUES, streams=STREAMS)
+    runtime.memcpy_d2h(np.zeros(1, np.uint32), 5, 0, 0, 1, 1, 1, streaming=True, nonblock=True)
+    runtime.launch("main", nonblock=True)
+    with pytest.raises(PhotomaskError, match="0 of the 1 wavelets"):
+        runtime.stop()

@@ -57,6 +57,10 @@ def compile_layout(path: Path, options: Options) -> FabricImage:
         routes={color: grid.reshape(shape) for color, grid in sorted(fabric.routes.items())},
         color_configs=list(fabric.configs),
         exported_names=list(session.exported),
+        exported_types=[
+            str(type_.result if isinstance(type_, types.FunctionType) else type_)
+            for type_, _ in session.exported.values()
+        ],
         stream_in_colors=sorted(session.streams[True]),
         stream_out_colors=sorted(session.streams[False]),
         params=params,

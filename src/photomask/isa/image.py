@@ -180,6 +180,8 @@ class FabricImage:
     color_configs: list[ColorConfig]
     # Names from @export_name, in the order of their ids.
     exported_names: list[str]
+    # The CSL type of each: a variable's own, or that of a function's result.
+    exported_types: list[str] = field(default_factory=list)
     # The colours on which memcpy streams into and out of every PE, with no route of the user's.
     stream_in_colors: list[int] = field(default_factory=list)
     stream_out_colors: list[int] = field(default_factory=list)

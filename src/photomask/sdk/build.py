@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +41,24 @@ def save_build(folder: Path, image: FabricImage, streams: Mapping[str, Stream]) 
     write_folder(folder, {})
     save_image(image, folder / IMAGE_FILE)
     write_folder(folder, {_SUMMARY_FILE: json.dumps(summary, indent=2) + "\n"})
+    exports = {"rpc_symbols": list(_describe_exports(image))}
+    write_folder(folder / "bin", {"out_rpc.json": json.dumps(exports, indent=2) + "\n"})
     (folder / CORE_FILE).unlink(missing_ok=True)
+
+
+def _describe_exports(image: FabricImage) -> Iterator[dict[str, object]]:
+    """In the vendor's format, which host scripts read to check names and types."""
+    data = {name: item for p in image.programs for name, item in p.exported_data.items()}
+    functions = {name: item for p in image.programs for name, item in p.exported_functions.items()}
+    for number, (name, type_) in enumerate(
+        zip(image.exported_names, image.exported_types, strict=True)
+    ):
+        entry: dict[str, object] = {"id": number, "name": name, "type": type_}
+        if name in data:
+            yield entry | {"kind": "Var", "immutable": int(not data[name].mutable)}
+        elif name in functions:
+            inputs = [{"name": n, "type": t} for n, t in functions[name].parameters]
+            yield entry | {"kind": "Func", "inputs": inputs}
 
 
 def load_build(folder: Path) -> FabricImage:

@@ -16,7 +16,10 @@ from pathlib import Path
 from photomask.errors import PhotomaskError
 from photomask.sdk.settings import SHUFFLE_VARIABLE
 
-_SCRIPTS = {"cslc": "-P -m photomask.sdk.cslc", "cs_python": ""}
+_DEBUG_SHELL = """\
+if [ "$1" = compile ]; then shift; {cslc}; fi
+echo "error: photomask's sdk_debug_shell has only the command 'compile'" >&2
+exit 2"""
 _PACKAGE = """\
 try:
     from photomask.sdk.modules import adopt_process
@@ -57,9 +60,16 @@ def _install(folder: Path) -> dict[str, str]:
     """Write the stand-ins into `folder`, and return an environment that finds them."""
     commands, modules = folder / "bin", folder / "python"
     commands.mkdir()
-    for name, arguments in _SCRIPTS.items():
+    python = f"exec {shlex.quote(sys.executable)}"
+    cslc = f'{python} -P -m photomask.sdk.cslc "$@"'
+    scripts = {
+        "cslc": cslc,
+        "cs_python": f'{python} "$@"',
+        "sdk_debug_shell": _DEBUG_SHELL.format(cslc=cslc),
+    }
+    for name, text in scripts.items():
         script = commands / name
-        script.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
+        script.write_text(f"#!/bin/sh\n{text}\n")
         script.chmod(0o755)
     (modules / "cerebras").mkdir(parents=True)
     (modules / "cerebras" / "__init__.py").write_text(_PACKAGE)

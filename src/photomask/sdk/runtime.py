@@ -234,7 +234,7 @@ class SdkRuntime:
         if name not in functions:
             raise symbols.unknown_name(f"no PE exports a function {name!r}", name, functions)
         arguments = encode_arguments(name, functions[name], values, raw)
-        return session.submit(session.simulator.launch(name, arguments), nonblock)
+        return session.launch(name, arguments, nonblock)
 
     def _to_device(
         self,

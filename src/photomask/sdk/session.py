@@ -8,8 +8,11 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from photomask.isa.image import FabricImage
-from photomask.progress import Progress
+import numpy as np
+
+from photomask.isa.encoding import decode
+from photomask.isa.image import FabricImage, Program
+from photomask.progress import Progress, warn
 from photomask.sdk import symbols
 from photomask.sdk.build import show_warnings
 from photomask.sdk.settings import SPIN_LIMIT_VARIABLE, Settings, environment_number
@@ -40,21 +43,30 @@ class Session:
         self._warnings_shown = 0
         self._polls = 0
         self._cut_short = False
+        self._latest: Command | None = None
+        self._first_launch: Command | None = None
 
     def submit(
         self, command: Command, nonblock: bool, deliver: Callable[[], None] | None = None
     ) -> Task:
         """Track a queued command. `deliver` hands its result to the host once it is done."""
         self._polls = 0
+        self._latest = command
         if deliver:
             self._deliveries.append((command, deliver))
         if not nonblock:
             self.wait(command)
         return Task(self, command)
 
+    def launch(self, name: str, arguments: list[int], nonblock: bool) -> Task:
+        command = self.simulator.launch(name, arguments)
+        self._first_launch = self._first_launch or command
+        return self.submit(command, nonblock)
+
     def wait(self, command: Command) -> None:
         with self._running() as tick:
-            self.simulator.wait(command, tick)
+            if not (self.simulator.poll(command, tick) or self._ends_without_unblocking(command)):
+                self.simulator.wait(command, tick)
 
     def poll(self, command: Command) -> bool:
         with self._running() as tick:
@@ -70,7 +82,28 @@ class Session:
         if self._cut_short:
             return
         with self._running() as tick:
-            self.simulator.settle(tick)
+            last = self._latest
+            if last and not self.simulator.poll(last, tick) and self._ends_without_unblocking(last):
+                warn(
+                    "the program never calls unblock_cmd_stream(), so no command could have "
+                    "followed its launch",
+                    remedy="call it on every PE when its part of the launch is done",
+                )
+            else:
+                self.simulator.settle(tick)
+
+    def _ends_without_unblocking(self, command: Command) -> bool:
+        """Whether this is a launch with nothing left to do, in a program that takes only one.
+
+        The vendor's runtime returns from it and can stop, although the PEs take no more commands.
+        """
+        image = self.simulator.image
+        if command is not self._first_launch or any(map(_can_unblock, image.programs)):
+            return False
+        if not all(read.done for read, _ in self._deliveries):
+            return False
+        pes = (self.simulator.pe(x, y) for y, x in np.ndindex(image.height, image.width))
+        return not any(pe.task or pe.operations or pe.blocked_tasks for pe in pes)
 
     def _peek(self, name: str, x: int, y: int) -> bytes:
         program = symbols.program_at(self.simulator.image, x, y)
@@ -103,3 +136,7 @@ class Session:
                 deliver()
             else:
                 self._deliveries.append((command, deliver))
+
+
+def _can_unblock(program: Program) -> bool:
+    return any(instruction.opcode == "command_done" for _, instruction in decode(program.words))
