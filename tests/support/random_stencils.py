@@ -1,15 +1,19 @@
-"""Random star stencil programs, each as MLIR text and as the result that NumPy gives it.
+"""Random stencil programs, each as MLIR text and as the result that NumPy gives it.
 
-A program is a few phases, each a time loop or straight-line code, whose statements read and write
-any fields: in place or rotating, on sub-ranges, through chained applies, from stale snapshots.
-Every value is made twice, as text and as a NumPy function, so no part of photomask is the oracle.
+A program has one to three axes and a few phases, each a time loop or straight-line code. Its
+statements read and write any fields: in place or rotating, on sub-ranges, through chained applies,
+from stale loads, across periodic and mirror boundaries. Others reduce, inject, sample and take
+snapshots, and a loop may end early. No part of photomask is the oracle.
 """
 
-import random
-from collections.abc import Callable
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from support.random_arithmetic import Body, Source, Value, Writer, temp_type, window
+
+_REDUCTIONS = {"sum": np.sum, "min": np.min, "max": np.max}
+_PADDING = {"periodic": "wrap", "mirror": "reflect"}
 
 
 class Case(NamedTuple):
@@ -18,236 +22,352 @@ class Case(NamedTuple):
     expected: dict
 
 
-class Value(NamedTuple):
-    name: str
-    # From the state of the run, a dict by value name, to an array over the apply's range.
-    evaluate: Callable
-
-
 def random_case(seed):
-    return _Generator(seed).case()
+    """A program that NumPy itself computes well in f32, so that any error is ours."""
+    for attempt in count():
+        generator = _Generator(f"{seed}.{attempt}")
+        with np.errstate(all="ignore"):
+            case, rounded = generator.case(np.float64), generator.case(np.float32).expected
+        errors = ((abs(rounded[name] - a).max(), abs(a).max()) for name, a in case.expected.items())
+        if all(error <= 1e-6 * largest and 1e-6 < largest < 1e3 for error, largest in errors):
+            return case
+    raise AssertionError
 
 
-def _window(array, array_low, low, high):
-    return array[tuple(slice(a - o, b - o) for a, b, o in zip(low, high, array_low, strict=True))]
+def _field_type(low, high):
+    bounds = "x".join(f"[{a},{b}]" for a, b in zip(low, high, strict=True))
+    return f"!stencil.field<{bounds}xf32>"
 
 
-class _Generator:
-    TEMP = "!stencil.temp<?x?x?xf32>"
+def _hat(position, low, high):
+    """The weight of every cell of a range, for one point."""
+    weights = 1
+    for centre, cells in zip(position, np.ix_(*map(np.arange, low, high)), strict=True):
+        weights = weights * np.maximum(1 - abs(cells - centre), 0)
+    return weights
 
+
+class _Generator(Writer):
     def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.data = np.random.default_rng(seed)
-        self.lines = []
-        self.count = 0
+        super().__init__(seed)
+        self.choose_grid()
+        self.inputs, self.types = {}, {}
+        shape = np.subtract(self.high, self.low)
+        self.fields = [
+            self.argument(self.field_type, self.data.uniform(-1, 1, shape))
+            for _ in range(self.random.randint(1, 4))
+        ]
+        # For each read-only field: its type, its first coordinates and its axes.
+        self.coefficients = dict(
+            self.coefficient() for _ in range(self.random.choice([0, 0, 1, 2]))
+        )
+        self.scalars = [
+            self.argument("f32", self.data.uniform(0.3, 1))
+            for _ in range(self.random.randint(0, 2))
+        ]
+        self.steps = self.argument("index", self.random.randint(0, 5), np.int64)
+        self.actions = []
+        for _ in range(self.random.choice([1, 1, 2, 3])):
+            self.statements() if self.chance(0.25) else self.loop()
+
+    def choose_grid(self):
         pick = self.random.choice
-        radius = pick([1, 1, 2, 2, 3, 4, 6])
+        self.rank = pick([1, 2, 2, 3, 3, 3])
+        self.axes, self.temp = list(range(self.rank)), temp_type(self.rank)
+        self.radius = radius = pick([1, 1, 1, 2, 2, 3, 4, 6][: 8 - self.chance(0.5)])
         # How far a statement may read on each side: symmetric, lopsided or one-sided.
         even = self.chance(0.4)
         self.behind, self.ahead = (
-            [radius if even else self.random.randint(0, radius) for _ in range(3)] for _ in range(2)
+            [radius if even else self.random.randint(0, radius) for _ in self.axes]
+            for _ in range(2)
         )
-        self.low = [self.random.randint(-5, 3) for _ in range(3)]
-        inner = [pick([1, 2, 3, 5]), pick([1, 2, 4, 6]), pick([1, 3, 8, 17, 40])]
-        sizes = zip(self.low, self.behind, inner, self.ahead, strict=True)
-        self.high = [sum(parts) for parts in sizes]
-        self.field_type = self.type_of(self.low, self.high)
+        kinds = ["fixed", "periodic", "mirror"] if self.chance(0.5) else ["fixed"]
+        self.kinds = [pick(kinds) for _ in self.axes]
+        inner = [pick([1, 2, 3, 5]), pick([1, 2, 4, 7]), pick([1, 3, 8, 17, 40])][-self.rank :]
+        self.random.shuffle(inner) if self.chance(0.3) else None
+        self.low = [self.random.randint(-5, 3) for _ in self.axes]
+        self.high = np.sum([self.low, self.behind, inner, self.ahead], axis=0).tolist()
+        self.interior = np.add(self.low, self.behind), np.subtract(self.high, self.ahead)
+        # What a boundary folds: the whole field, or all but its halo if that is wide enough.
+        self.domain = [end.tolist() for end in self.interior]
+        for axis, kind in enumerate(self.kinds):
+            if kind != "fixed" and (inner[axis] <= radius or self.chance(0.6)):
+                self.domain[0][axis], self.domain[1][axis] = self.low[axis], self.high[axis]
+        self.field_type = _field_type(self.low, self.high)
 
-    def chance(self, probability):
-        return self.random.random() < probability
-
-    def fresh(self):
-        self.count += 1
-        return f"%v{self.count}"
-
-    def emit(self, text):
+    def argument(self, kind, values, dtype=np.float32):
         name = self.fresh()
-        self.lines.append(f"{name} = {text}")
+        self.inputs[name], self.types[name] = np.array(values, dtype), kind
         return name
 
-    @staticmethod
-    def type_of(low, high):
-        bounds = "x".join(f"[{a},{b}]" for a, b in zip(low, high, strict=True))
-        return f"!stencil.field<{bounds}xf32>"
+    def coefficient(self):
+        axes = sorted(self.random.sample(self.axes, self.random.randint(1, self.rank)))
+        folds = {axis: self.radius * (self.kinds[axis] != "fixed") for axis in axes}
+        low = [self.low[axis] - folds[axis] - self.random.randint(0, 2) for axis in axes]
+        high = [self.high[axis] + folds[axis] + self.random.randint(0, 2) for axis in axes]
+        kind = _field_type(low, high)
+        values = self.data.uniform(-1, 1, np.subtract(high, low))
+        return self.argument(kind, values), (kind, low, axes)
 
-    def case(self):
-        state, types = {}, {}
-        self.fields = [f"%f{i}" for i in range(self.random.randint(1, 4))]
-        # What is known of each name that refers to a field: its type and its first coordinates.
-        self.layout = dict.fromkeys(self.fields, (self.field_type, self.low))
-        shapes = dict.fromkeys(self.fields, np.subtract(self.high, self.low))
-        self.coefficients = ["%k"] if self.chance(0.4) else []
-        for name in self.coefficients:
-            low = [c - self.random.randint(0, 2) for c in self.low]
-            high = [c + self.random.randint(0, 2) for c in self.high]
-            self.layout[name] = (self.type_of(low, high), low)
-            shapes[name] = np.subtract(high, low)
-        for name, shape in shapes.items():
-            state[name] = self.data.uniform(-1, 1, shape).astype(np.float32)
-            types[name] = self.layout[name][0]
-        self.scalars = [f"%s{i}" for i in range(self.random.randint(0, 2))]
-        for name in self.scalars:
-            state[name], types[name] = np.array(self.data.uniform(0.3, 1), np.float32), "f32"
-        state["%n"], types["%n"] = np.array(self.random.choice([0, 1, 2, 3, 4, 5])), "index"
+    def table(self, row):
+        """It may have too few rows or too many, and starts with values that must not be lost."""
+        kind = f"memref<?x{''.join(f'{n}x' for n in row)}f32>"
+        rows = self.random.choice([1, 3, 6, 6])
+        return self.argument(kind, self.data.uniform(-1, 1, (rows, *row))), kind
 
-        actions = [
-            action for _ in range(self.random.choice([1, 1, 2, 3])) for action in self.phase()
-        ]
-        inputs = {f"arg{i}": state[name] for i, name in enumerate(types)}
-        state = {name: array.astype(np.float64) for name, array in state.items()}
-        expected = {f"arg{i}": state[name] for i, name in enumerate(types) if name in shapes}
-        for action in actions:
+    def case(self, dtype):
+        state = {name: array.astype(dtype) for name, array in self.inputs.items()}
+        expected = {f"arg{i}": array for i, array in enumerate(state.values()) if array.ndim}
+        state["dtype"] = dtype
+        for action in self.actions:
             action(state)
-        signature = ", ".join(f"{name}: {kind}" for name, kind in types.items())
+        signature = ", ".join(f"{name}: {kind}" for name, kind in self.types.items())
         text = "\n".join([f"func.func @random({signature}) {{", *self.lines, "func.return", "}\n"])
-        return Case(text, inputs, expected)
+        return Case(text, {f"arg{i}": a for i, a in enumerate(self.inputs.values())}, expected)
 
-    def phase(self):
-        if self.chance(0.25):
-            return self.statements()
+    def define(self, name, evaluate):
+        self.actions.append(lambda state: state.update({name: evaluate(state)}))
+        return name
+
+    def scalar(self, value):
+        self.scalars.append(self.define(value.name, value.evaluate))
+        return Value(value.name, lambda state: state[value.name])
+
+    def loop(self):
         first, stride = self.random.choice([0, 0, 1]), self.random.choice([1, 1, 1, 2])
         last = self.random.choice([None, None, 3, 4])
         start, step = (self.emit(f"arith.constant {n} : index") for n in (first, stride))
-        stop = "%n" if last is None else self.emit(f"arith.constant {last} : index")
-        count = self.random.choice([0, *range(2, len(self.fields) + 1)])
-        passed, still = self.fields[:count], self.fields[count:]
-        carried, results = ([self.fresh() for _ in passed] for _ in range(2))
-        self.layout |= dict.fromkeys(carried + results, (self.field_type, self.low))
-        types = ", ".join([self.field_type] * count)
-        header = f"scf.for {self.fresh()} = {start} to {stop} step {step}"
-        if count:
+        stop = self.steps if last is None else self.emit(f"arith.constant {last} : index")
+        rotated = self.random.choice([0, 0, *range(2, len(self.fields) + 1)])
+        passed, kinds = self.fields[:rotated], [self.field_type] * rotated
+        if feeds_back := self.chance(0.3):
+            passed, kinds = [*passed, self.define(*self.number(0.8))], [*kinds, "f32"]
+        if ends_early := self.chance(0.25):
+            done = self.define(self.emit("arith.constant false"), lambda state: False)
+            passed, kinds = [*passed, done], [*kinds, "i1"]
+        counter, carried, results = (
+            self.fresh(),
+            *([self.fresh() for _ in passed] for _ in range(2)),
+        )
+        header = f"scf.for {counter} = {start} to {stop} step {step}"
+        if passed:
             pairs = ", ".join(f"{a} = {b}" for a, b in zip(carried, passed, strict=True))
-            header = f"{', '.join(results)} = {header} iter_args({pairs}) -> ({types})"
-        self.lines.append(header + " {")
-        self.fields = carried + still
-        body = self.statements()
-        yielded = carried[1:] + carried[:1]
-        self.lines += [f"scf.yield {', '.join(yielded)} : {types}" if count else "", "}"]
-        self.fields = results + still
+            header = f"{', '.join(results)} = {header} iter_args({pairs}) -> ({', '.join(kinds)})"
+        self.lines += [header + " {", f"grid.until {carried[-1]}" if ends_early else ""]
 
-        def loop(state):
-            arrays = [state[name] for name in passed]
-            for _ in range(first, int(state["%n"]) if last is None else last, stride):
-                state.update(zip(carried, arrays, strict=True))
+        outer, scalars, body = self.actions, self.scalars, []
+        self.actions, self.fields[:rotated] = body, carried[:rotated]
+        self.scalars = scalars + carried[rotated:][:feeds_back]
+        if self.chance(0.3):
+            time = self.to_float(counter, lambda state: state[counter])
+            self.scalar(self.unary("math.cos", np.cos, time))
+        self.statements()
+        yielded = carried[1:rotated] + carried[:rotated][:1]
+        yielded += [self.reduce().name] if feeds_back else []
+        yielded += [self.small_enough()] if ends_early else []
+        self.lines += [
+            f"scf.yield {', '.join(yielded)} : {', '.join(kinds)}" if passed else "",
+            "}",
+        ]
+        self.actions, self.fields[:rotated] = outer, results[:rotated]
+        self.scalars = scalars + results[rotated:][:feeds_back]
+
+        def run(state):
+            values = [state[name] for name in passed]
+            for now in range(first, int(state[self.steps]) if last is None else last, stride):
+                if ends_early and values[-1]:
+                    break
+                state.update(zip([counter, *carried], [now, *values], strict=True))
                 for action in body:
                     action(state)
-                arrays = [state[name] for name in yielded]
-            state.update(zip(results, arrays, strict=True))
+                values = [state[name] for name in yielded]
+            state.update(zip(results, values, strict=True))
 
-        return [loop]
+        self.actions.append(run)
+
+    def small_enough(self):
+        size, limit = (
+            self.unary("math.absf", np.abs, self.reduce()),
+            self.number(self.data.random()),
+        )
+        name = self.emit(f"arith.cmpf olt, {size.name}, {limit.name} : f32")
+        return self.define(name, lambda state: size.evaluate(state) < limit.evaluate(state))
 
     def statements(self):
-        self.actions, self.snapshots = [], []
-        for _ in range(self.random.choice([1, 1, 2, 3])):
-            self.statement()
-        return self.actions
+        self.loaded = []
+        extras = [self.reduce, self.inject, self.sample, self.snapshot]
+        chosen = [self.update] * self.random.choice([1, 1, 2, 3])
+        chosen += [extra for extra in extras if self.chance(0.2)]
+        self.random.shuffle(chosen)
+        for statement in chosen:
+            statement()
 
-    def load(self):
-        """A temp, as its name and its first coordinates. It may predate a store to its field."""
-        if self.snapshots and self.chance(0.25):
-            return self.random.choice(self.snapshots)
-        field = self.random.choice(self.fields + self.coefficients)
-        kind, low = self.layout[field]
-        name = self.emit(f"stencil.load {field} : {kind} -> {self.TEMP}")
-        self.actions.append(lambda state: state.update({name: state[field].copy()}))
-        self.snapshots.append((name, low))
-        return name, low
+    def load(self, field=None):
+        """A temp of a field, which unless it is named may predate a store to it."""
+        if not field and self.loaded and self.chance(0.25):
+            return self.random.choice(self.loaded)
+        field = field or self.random.choice(self.fields + list(self.coefficients))
+        kind, low, axes = self.coefficients.get(field, (self.field_type, self.low, self.axes))
+        name = self.emit(f"stencil.load {field} : {kind} -> {temp_type(len(axes))}")
+        self.define(name, lambda state: state[field].copy())
+        self.loaded.append(Source(name, low, axes, self.behind, self.ahead))
+        return self.loaded[-1]
 
-    def statement(self):
-        low, high = np.add(self.low, self.behind), np.subtract(self.high, self.ahead)
+    def extend(self, source):
+        """`source` past the boundaries. A coefficient of lower rank has enough cells as it is."""
+        if len(source.axes) < self.rank:
+            return source
+        (low, high), kinds = self.domain, ", ".join(f'"{kind}"' for kind in self.kinds)
+        types = f"{self.temp} -> {self.temp}"
+        name = self.emit(f"grid.extend {source.name}(<{low}, {high}>) [{kinds}] : {types}")
+        folded = [axis for axis in self.axes if self.kinds[axis] != "fixed"]
+
+        def evaluate(state):
+            array = state[source.name]
+            for axis in folded:
+                array = array.take(np.arange(low[axis], high[axis]) - source.first[axis], axis)
+                widths = [(self.radius * (axis == other),) * 2 for other in self.axes]
+                array = np.pad(array, widths, _PADDING[self.kinds[axis]])
+            return array
+
+        first = [low[a] - self.radius if a in folded else source.first[a] for a in self.axes]
+        return source._replace(name=self.define(name, evaluate), first=first)
+
+    def within(self, low, high):
         if self.chance(0.3):
             low = [self.random.randint(a, b - 1) for a, b in zip(low, high, strict=True)]
             high = [self.random.randint(a + 1, b) for a, b in zip(low, high, strict=True)]
-        low, high = [int(c) for c in low], [int(c) for c in high]
-        reach = (self.behind, self.ahead)
-        sources = [(*self.load(), reach) for _ in range(self.random.randint(1, 3))]
-        if self.chance(0.25):
+        return [int(c) for c in low], [int(c) for c in high]
+
+    def compute(self, results=1):
+        """Temps that an apply computes, and their range."""
+        folds = set(self.kinds) != {"fixed"} and self.chance(0.8)
+        low, high = self.within(*(self.domain if folds else self.interior))
+        read = self.extend if folds else lambda source: source
+        sources = [read(self.load()) for _ in range(self.random.randint(1, 3))]
+        if self.chance(0.3):
             # A chain: the reach is shared between an inner apply and this one.
-            outer = [[self.random.randint(0, r) for r in side] for side in reach]
-            inner = np.subtract(reach, outer).tolist()
-            wide = np.subtract(low, outer[0]), np.add(high, outer[1])
-            (name,) = self.apply([(*self.load(), inner)], *wide, results=1)
-            sources.append((name, wide[0], outer))
-        targets = self.random.sample(self.fields, min(len(self.fields), 1 + self.chance(0.2)))
-        temps = self.apply(sources, low, high, len(targets))
-        for temp, field in zip(temps, targets, strict=True):
-            types = f"{self.TEMP} to {self.field_type}"
-            self.lines.append(f"stencil.store {temp} to {field}(<{low}, {high}>) : {types}")
-
-            def store(state, temp=temp, field=field):
-                _window(state[field], self.low, low, high)[...] = state[temp]
-
-            self.actions.append(store)
+            share = self.chance(0.7)
+            reach = (self.behind, self.ahead)
+            behind, ahead = ([self.random.randint(0, r * share) for r in side] for side in reach)
+            inner = np.subtract(reach, (behind, ahead)).tolist()
+            wide = np.subtract(low, behind).tolist(), np.add(high, ahead).tolist()
+            if extends_result := folds and self.chance(0.5):
+                for axis in (axis for axis in self.axes if self.kinds[axis] != "fixed"):
+                    wide[0][axis], wide[1][axis] = self.domain[0][axis], self.domain[1][axis]
+            operand = read(self.load())._replace(behind=inner[0], ahead=inner[1])
+            chained = Source(*self.apply([operand], *wide, 1), wide[0], self.axes, behind, ahead)
+            sources.append(self.extend(chained) if extends_result else chained)
+        return self.apply(sources, low, high, results), low, high
 
     def apply(self, sources, low, high, results):
         names = [self.fresh() for _ in range(results)]
-        self.range = (low, high)
-        self.sources = [(self.fresh(), *source) for source in sources]
-        self.passed = [(self.fresh(), scalar) for scalar in self.scalars]
-        operands = [f"{inner} = {outer} : {self.TEMP}" for inner, outer, *_ in self.sources]
-        operands += [f"{inner} = {outer} : f32" for inner, outer in self.passed]
-        kinds = ", ".join([self.TEMP] * results)
-        self.lines.append(
-            f"{', '.join(names)} = stencil.apply({', '.join(operands)}) -> ({kinds}) {{"
-        )
-        self.computed = []
-        values = [self.sum(self.random.choice([1, 2, 4, 7, 13])) for _ in names]
+        sources = {self.fresh(): source for source in sources}
+        scalars = {self.fresh(): scalar for scalar in self.scalars}
+        operands = [f"{a} = {s.name} : {temp_type(len(s.axes))}" for a, s in sources.items()]
+        operands += [f"{inner} = {outer} : f32" for inner, outer in scalars.items()]
+        kinds = ", ".join([self.temp] * results)
+        self.lines += [f"{', '.join(names)} = stencil.apply({', '.join(operands)}) -> ({kinds}) {{"]
+        body, shape = Body(self, sources, scalars, low, high), np.subtract(high, low)
+        values = [body.sum(self.random.choice([1, 2, 4, 7, 13])) for _ in names]
         returned = ", ".join(value.name for value in values)
         self.lines += [f"stencil.return {returned} : {', '.join(['f32'] * results)}", "}"]
         for name, value in zip(names, values, strict=True):
-            self.actions.append(lambda state, n=name, v=value: state.update({n: v.evaluate(state)}))
+            self.define(name, lambda state, v=value: np.broadcast_to(v.evaluate(state), shape))
         return names
 
-    def sum(self, terms):
-        """Weighted so that values stay near 1, where an error of 1e-5 means something."""
-        total = self.term(1 / terms)
-        for _ in range(terms - 1):
-            operands = [total, self.term(1 / terms)]
-            self.random.shuffle(operands)
-            total = self.binary(self.random.choice(["addf", "addf", "subf"]), *operands)
-        if self.chance(0.15):
-            total = self.binary("addf", total, self.constant(0.1))
-        self.computed.append(total)
-        return total
-
-    def term(self, weight):
-        if self.computed and self.chance(0.1):
-            factors = [self.random.choice(self.computed)]
-        elif self.chance(0.1):
-            factors = [self.sum(self.random.randint(2, 3))]
-        else:
-            factors = [self.access()]
-        while self.chance(0.2):
-            factors.append(self.access())
-        if self.passed and self.chance(0.3):
-            inner, outer = self.random.choice(self.passed)
-            factors.append(Value(inner, lambda state: state[outer]))
-        if weight < 1 or self.chance(0.7):
-            factors.append(self.constant(weight))
-        self.random.shuffle(factors)
-        product = factors.pop()
-        for factor in factors:
-            product = self.binary("mulf", product, factor)
-        if self.chance(0.1):
-            name = self.emit(f"arith.negf {product.name} : f32")
-            return Value(name, lambda state: -product.evaluate(state))
-        return product
-
-    def constant(self, size):
-        number = float(
-            np.float32(self.random.choice([1, 1, -1]) * size * self.data.uniform(0.7, 1))
+    def store(self, temp, field, low, high):
+        types = f"{self.temp} to {self.field_type}"
+        self.lines.append(f"stencil.store {temp} to {field}(<{low}, {high}>) : {types}")
+        self.actions.append(
+            lambda state: np.copyto(window(state[field], self.low, low, high), state[temp])
         )
-        return Value(self.emit(f"arith.constant {number:.9e} : f32"), lambda state: number)
 
-    def binary(self, operation, a, b):
-        function = {"addf": np.add, "subf": np.subtract, "mulf": np.multiply}[operation]
-        name = self.emit(f"arith.{operation} {a.name}, {b.name} : f32")
-        return Value(name, lambda state: function(a.evaluate(state), b.evaluate(state)))
+    def update(self):
+        fields = self.random.sample(self.fields, len(self.fields))
+        temps, low, high = self.compute(min(len(fields), 1 + self.chance(0.2)))
+        if len(temps) == 1 and self.chance(0.3):
+            # The other fields are its earlier time levels.
+            for newer, older in reversed(list(pairwise(fields[:3]))):
+                self.store(self.load(newer).name, older, self.low, self.high)
+        for temp, field in zip(temps, fields, strict=False):
+            self.store(temp, field, low, high)
 
-    def access(self):
-        inner, outer, first, (behind, ahead) = self.random.choice(self.sources)
-        offset, axis = [0, 0, 0], self.random.randrange(3)
-        offset[axis] = self.random.randint(-behind[axis], ahead[axis])
-        low, high = (np.add(end, offset) for end in self.range)
-        name = self.emit(f"stencil.access {inner}{offset} : {self.TEMP}")
-        return Value(name, lambda state: _window(state[outer], first, low, high))
+    def cells(self):
+        """A temp with a range, as text; a function that gives its values there; and the range."""
+        if self.chance(0.5):
+            ((name,), low, high) = self.compute()
+            first = low
+        else:
+            name, first = self.load(self.random.choice(self.fields)).name, self.low
+            low, high = self.within(self.low, self.high)
+        return name, lambda state: window(state[name], first, low, high), low, high
+
+    def on_rows(self, table, every, action):
+        def run(state):
+            reached = state["reached", table] = state.get(("reached", table), 0) + 1
+            if reached % every == 0 and reached // every <= len(state[table]):
+                action(state, state[table][reached // every - 1, ...])
+
+        self.actions.append(run)
+
+    def reduce(self):
+        (temp, values, low, high), kind = self.cells(), self.random.choice(list(_REDUCTIONS))
+        name = self.emit(f'grid.reduce "{kind}" {temp}(<{low}, {high}>) : {self.temp} -> f32')
+        total = Value(name, lambda state: _REDUCTIONS[kind](values(state)))
+        scale = np.prod(np.subtract(high, low)) ** -0.5 if kind == "sum" else 1
+        result = self.scalar(self.binary("mulf", total, self.number(scale)))
+        if self.chance(0.5):
+            table, table_type = self.table(())
+            self.lines.append(f"grid.record {result.name} to {table} : f32, {table_type}")
+            self.on_rows(table, 1, lambda state, row: np.copyto(row, result.evaluate(state)))
+        return result
+
+    def points(self, low, high):
+        """Some lie outside the range, some on a cell, and some share their cell."""
+        size = self.random.choice([1, 2, 5, 12])
+        positions = self.data.uniform(np.subtract(low, 1.2), np.add(high, 0.2), (size, self.rank))
+        positions = np.where(self.data.random(positions.shape) < 0.2, positions.round(), positions)
+        positions[-1] = np.floor(positions[0]) + self.data.random(self.rank)
+        kind = f"memref<{size}x{self.rank}xf32>"
+        return self.argument(kind, positions), kind, size
+
+    def inject(self):
+        scale, values, low, high = self.cells()
+        field, scaled = self.random.choice(self.fields), self.chance(0.5)
+        factor = (
+            self.random.choice(self.scalars) if self.scalars else self.define(*self.number(0.5))
+        )
+        points, points_type, size = self.points(low, high)
+        table, table_type = self.table([size])
+        self.lines.append(
+            f"grid.inject {table} at {points} into {field}(<{low}, {high}>) times {factor}"
+            f"{f', {scale}' * scaled} : {table_type}, {points_type}, {self.field_type}, f32"
+            f"{f', {self.temp}' * scaled}"
+        )
+
+        def run(state, row):
+            spread = sum(v * _hat(p, low, high) for v, p in zip(row, state[points], strict=True))
+            cells = window(state[field], self.low, low, high)
+            cells += spread * state[factor] * (values(state) if scaled else 1)
+
+        self.on_rows(table, 1, run)
+
+    def sample(self):
+        temp, values, low, high = self.cells()
+        points, points_type, size = self.points(low, high)
+        table, table_type = self.table([size])
+        types = f"{self.temp}, {points_type}, {table_type}"
+        self.lines.append(f"grid.sample {temp}(<{low}, {high}>) at {points} to {table} : {types}")
+
+        def run(state, row):
+            row[:] = [(_hat(point, low, high) * values(state)).sum() for point in state[points]]
+
+        self.on_rows(table, 1, run)
+
+    def snapshot(self):
+        (temp, values, low, high), every = self.cells(), self.random.choice([1, 1, 2, 3])
+        table, kind = self.table(np.subtract(high, low))
+        types = f"{self.temp}, {kind}"
+        self.lines += [f"grid.snapshot {temp}(<{low}, {high}>) to {table} every {every} : {types}"]
+        self.on_rows(table, every, lambda state, row: np.copyto(row, values(state)))
