@@ -52,10 +52,10 @@ class Machine:
     # Our choice: registers in each DSR file, and wavelets that a router holds for each colour.
     dsrs: int = 32
     router_depth: int = 2
-    # Our choice: multiply-add rounds twice, since a public WSE-3 program asserts results that are
-    # bit for bit NumPy's. Subnormals count as zero.
+    # Our choice, from public programs: one asserts multiply-adds that are bit for bit NumPy's, and
+    # another passes a flag through @fadds as a subnormal.
     fused_multiply_add: bool = False
-    flush_subnormals: bool = True
+    flush_subnormals: bool = False
 
     @property
     def program_fabric(self) -> tuple[int, int]:
