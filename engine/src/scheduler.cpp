@@ -35,10 +35,12 @@ void run_pe(Wafer& wafer, Pe& pe) {
   i64 fuel = wafer.shuffle ? 1 + wafer.shuffle->below(bit(wafer.shuffle->below(10))) : kTurn;
   while (pe.context ? !waits(pe) : start_next_task(wafer, pe)) {
     if (pe.spin > wafer.settings.spin_limit) spins(wafer, pe);
-    const i64 before = fuel;
+    const i64 before = fuel, budget = wafer.budget;
     const Pause pause = run_task(wafer, pe, fuel);
-    pe.spin += before - fuel;
-    wafer.budget -= before - fuel + 8;
+    wafer.budget -= before - fuel;
+    // Vector operations have charged the budget for their elements.
+    pe.spin += budget - wafer.budget;
+    wafer.budget -= 8;
     if (pause == Pause::Ended) end_task(wafer, pe);
     if (pause == Pause::Breakpoint) wafer.stopped = &pe;
     if (wafer.stopped || fuel <= 0 || wafer.budget <= 0) {

@@ -102,7 +102,9 @@ Pe& Wafer::pe_at(u32 x, u32 y) {
 void Wafer::add_color(unsigned color) { routers[color].resize(pes.size()); }
 
 void Wafer::warn(const char* kind, Report report) {
-  if (warned.emplace(kind, pes[report.pe].program, report.word).second) {
+  // With no instruction to blame, the cause tells one place from another.
+  const std::string key = report.word == kNowhere ? report.cause : kind;
+  if (warned.emplace(key, pes[report.pe].program, report.word).second) {
     warnings.push_back(std::move(report));
   }
 }

@@ -133,7 +133,7 @@ struct Wafer {
 
   std::vector<LogRecord> log;
   std::vector<Report> warnings;
-  std::set<std::tuple<std::string_view, const Program*, u32>> warned;
+  std::set<std::tuple<std::string, const Program*, u32>> warned;
 
  private:
   [[gnu::cold, gnu::noinline]] void add_color(unsigned color);

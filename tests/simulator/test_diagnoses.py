@@ -93,7 +93,8 @@ def test_a_blocked_task_and_a_missing_unblock_are_named(tmp_path):
     assert "1 PE has not finished a launch" in error.cause
     assert error.notes[0].startswith("PE (1, 0): no task is running")
     assert "task `last` is activated but blocked" in error.notes[1]
-    assert "unblock_cmd_stream" in error.remedy
+    assert "@unblock `last`" in error.remedy
+    assert error.location.line
 
 
 def start(*operations):

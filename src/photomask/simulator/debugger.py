@@ -13,6 +13,8 @@ from photomask.isa.table import OPCODES, Field
 from photomask.simulator.simulator import Simulator
 
 Pe = tuple[int, int]
+# A step runs through our libraries without stopping.
+_OUR_FILES = str(Path(__file__).resolve().parents[1])
 
 
 class Stop(NamedTuple):
@@ -87,7 +89,8 @@ class Debugger:
         engine = simulator._engine
         stepped = None if stepping is None else simulator._wafer.program(*stepping)
         for index, program in enumerate(self._programs):
-            lines = _line_starts(program) if program is stepped else {}
+            starts = _line_starts(program) if program is stepped else {}
+            lines = [word for word, at in starts.items() if not at.file.startswith(_OUR_FILES)]
             engine.set_breakpoints(index, sorted({*self._breakpoints[index], *lines}))
 
         def should_stop() -> bool:

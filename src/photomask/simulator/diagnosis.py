@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from photomask.errors import Location, PhotomaskError, format_message
-from photomask.isa.image import Direction, TaskKind
+from photomask.isa.image import Direction, Program, TaskKind
 from photomask.machine import Machine
 from photomask.simulator.state import Inspector, OperationState, PeState, RouterState
 
@@ -62,6 +62,9 @@ def explain_stall(
         operation = _most_telling(state, color)
         if operation is None:
             notes += tracer.describe_idle(place, state)
+            if state.blocked_tasks:
+                remedy = f"see what should @unblock `{state.blocked_tasks[0]}`"
+            location = location or _where_idle(wafer.program(*place), state)
             break
         location = location or operation.location
         notes.append(_describe_operation(place, state, operation))
@@ -72,7 +75,18 @@ def explain_stall(
         hidden = len(notes) - 2 * _SHOWN_AT_EACH_END
         notes[_SHOWN_AT_EACH_END:-_SHOWN_AT_EACH_END] = [f"... {hidden} more lines ..."]
     location = location or Location(wafer.program(x, y).source)
+    remedy = remedy or "check that both ends of this colour move the same number of wavelets"
     return PhotomaskError(f"the fabric has stalled: {cause}", location, remedy, notes)
+
+
+def _where_idle(program: Program, state: PeState) -> Location | None:
+    """Where to look on an idle PE: a blocked task, a data task, or the only function to launch."""
+    functions = program.functions
+    candidates = [routine for routine in functions if routine.name in state.blocked_tasks]
+    candidates += [functions[t.function] for t in program.tasks if t.kind == TaskKind.DATA]
+    if len(program.exported_functions) == 1:
+        candidates += [functions[export.function] for export in program.exported_functions.values()]
+    return program.locations[candidates[0].entry] if candidates else None
 
 
 def leftover_warning(wafer: Inspector, machine: Machine) -> str | None:

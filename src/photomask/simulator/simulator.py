@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from photomask.errors import Location, PhotomaskError, format_message
+from photomask.errors import Location, PhotomaskError, format_message, suggestion
 from photomask.isa.image import Direction, FabricImage
 from photomask.machine import MACHINES, Machine
 from photomask.simulator.commands import (
@@ -27,7 +27,7 @@ from photomask.simulator.diagnosis import explain_stall, leftover_warning
 from photomask.simulator.loading import STREAM_SIDE, load_engine
 from photomask.simulator.state import Inspector, PeState, RouterState
 
-DEFAULT_SPIN_LIMIT = 2_000_000_000
+DEFAULT_SPIN_LIMIT = 1_000_000_000
 # Instructions between returns to Python, where Ctrl-C is noticed: some hundredths of a second.
 _SLICE = 10_000_000
 # A command waits for the fabric to go quiet, but for no more slices than this.
@@ -145,13 +145,18 @@ class Simulator:
 
     def read(self, x: int, y: int, variable: str) -> NDArray[Any]:
         """A copy of one of a PE's global variables."""
-        for known in self._wafer.program(x, y).variables:
+        variables = self._wafer.program(x, y).variables
+        for known in variables:
             if known.name == variable:
                 data = self.memory(x, y)[known.address : known.address + known.size]
                 values = np.frombuffer(data, known.dtype).copy()
                 fits = values.size == np.prod(known.shape)
                 return values.reshape(known.shape) if fits else values
-        raise PhotomaskError(f"PE ({x}, {y}) has no variable named `{variable}`")
+        raise PhotomaskError(
+            f"PE ({x}, {y}) has no variable named `{variable}`",
+            remedy=suggestion(variable, (known.name for known in variables))
+            or "only globals that the program uses can be read; copy a local into one",
+        )
 
     def pe(self, x: int, y: int) -> PeState:
         """A PE's task, operations in progress and output queues."""
