@@ -90,9 +90,13 @@ def test_random_formulas_of_the_coordinates(tmp_path, seed):
             "var x: i16 = 0; while (x < W - 1) : (x += 1) { put(x, 0, 0); } put(x, 0, x);",
             [0, 0, 0, 0, 0, 0, 0, 7],
         ),
+        (
+            "for (@range(comptime_int, W)) |x| { put(x, 0, (x * (1 << 70) + 1) % 3); }",
+            [1, 2, 0, 1, 2, 0, 1, 2],
+        ),
     ],
 )
-def test_loops_that_carry_state_keep_their_order(tmp_path, body, expected):
+def test_loops_that_cannot_run_together_run_in_order(tmp_path, body, expected):
     assert held_values(lay_out(tmp_path, body, 8, 1)).tolist() == [expected]
 
 

@@ -60,7 +60,7 @@ def _arithmetic(
     def method(self: Lanes, other: Any) -> Lanes | int:
         left, right = (plain(other), self.values) if reflected else (self.values, plain(other))
         for side, limit in ((left, _LIMIT), (right, right_limit)):
-            if isinstance(side, float) or np.abs(np.asarray(side)).max() >= limit:
+            if isinstance(side, float) or np.any(abs(np.asarray(side)) >= limit):
                 raise Divergence(self.values)
         return spread(apply(left, right))
 

@@ -68,6 +68,12 @@ def blank(context: Context, type_: DescriptorType, words: dict[int, Value | int]
     return patch(context, zero(type_), {Word.KIND: type_.kind.value, **words})
 
 
+def _anchor(context: Context, base: Value) -> Value:
+    """An address in the variable that `base` came from, even if it points just outside it."""
+    address = memory.operand(context, base)
+    return Known(types.U16, Address(address.symbol)) if isinstance(address, Address) else base
+
+
 def _advance(context: Context, pointer: Value, count: Value, element_bytes: int) -> Value:
     start = memory.operand(context, pointer)
     if isinstance(count, Known):
@@ -188,7 +194,7 @@ def _memory_words(call: Invocation, type_: Type) -> dict[int, Value | int]:
     words: dict[int, Value | int] = {
         Word.FLAGS: _flags(settings),
         Word.ADDRESS: address,
-        Word.ANCHOR: base,
+        Word.ANCHOR: _anchor(context, base),
     }
     if type_ is types.MEM1D:
         return words | {
@@ -271,7 +277,8 @@ def _set_dsd_base_addr(call: Invocation) -> Value:
     descriptor = _descriptor(call, types.MEM1D, types.MEM4D)
     base = tensor_pointer(call.context, call.nodes[1])
     _element(base)
-    return patch(call.context, descriptor, {Word.ADDRESS: base, Word.ANCHOR: base})
+    anchor = _anchor(call.context, base)
+    return patch(call.context, descriptor, {Word.ADDRESS: base, Word.ANCHOR: anchor})
 
 
 @builtin("increment_dsd_offset", 3)
