@@ -212,14 +212,12 @@ u32 usable_wavelets(const Operation& operation, const Buffer* inbox) {
   return inbox && operation.ends_on_control ? inbox->plain_run() : held(inbox);
 }
 
-// The wavelet goes on to start its control task if it may, and is otherwise used up.
+// The wavelet stays in its queue, to start its control task or to be read off.
 bool ended_by_control(Wafer& wafer, Pe& pe, Operation& operation) {
   for (unsigned slot : Bits{operation.fabric_inputs}) {
     const Operand& input = operation.operands[slot];
     const Buffer* inbox = wafer.router(pe.index, input.color).inbox;
     if (!inbox || !inbox->at(0).control) continue;
-    const unsigned task = wafer.machine.queues_carry_colors ? input.queue : input.color;
-    if (task >= kTasks || has(pe.blocked, task)) pop_inbox(wafer, pe, input.color, 1);
     finish(wafer, pe, operation, operation.on_control);
     return true;
   }

@@ -262,8 +262,8 @@ def test_a_control_wavelet_ends_a_receive_and_starts_its_task(tmp_path, machine)
         tmp_path,
         pe(sender(20, first=1, then=sentinel), c2="RAMP > EAST"),
         pe(
-            """var got: [32]f32; var ended = false;
-            task end() void { ended = true; }
+            """var got: [32]f32; var ender: u32;
+            task end() void { @mov32(&ender, rx(2, 1)); }
             comptime { @bind_local_task(end, id(10)); }
             fn main() void {
               @fmovs(vector(&got, 32), rx(2, 32),
@@ -285,7 +285,7 @@ def test_a_control_wavelet_ends_a_receive_and_starts_its_task(tmp_path, machine)
     )
     for simulator in in_every_order(image):
         assert_array_equal(simulator.read(1, 0, "got"), [*range(1, 21), *[0] * 12])
-        assert simulator.read(1, 0, "ended")
+        assert simulator.read(1, 0, "ender") & 0xFFFF == 7
         assert simulator.read(2, 0, "seen") == 720
 
 
