@@ -62,7 +62,7 @@ REFUSED = [
      " $@bind_data_task(t, @get_data_task_id(@get_input_queue(2))); }", "", "16 or 32 bits"),
     ("task t() i16 { return 1; } comptime { $@bind_local_task(t, @get_local_task_id(9)); }",
      "", "returns nothing"),
-    ("comptime { $@initialize_queue(@get_input_queue(2), .{ .color = @get_color(22) }); }",
+    ("comptime { $@initialize_queue(@get_output_queue(2), .{ .color = @get_color(22) }); }",
      "", "memcpy uses colour 22"),
     ("comptime { @set_local_color_config(@get_color(2),"
      " .${ .routes = .{ .color_swap_x = true } }); }", "", "no colour swap"),
@@ -97,6 +97,16 @@ def test_overflow_lists_the_bytes_of_each_buffer(tmp_path):
     with pytest.raises(MemoryOverflow, match=r"32,000  a\n +16,000  b"):
         compile_pe(tmp_path, source)
     assert compile_pe(tmp_path, source, memcpy=False).programs[0].sram_bytes > 48000
+
+
+def test_the_old_way_to_bind_launches_warns_or_is_refused_when_strict(tmp_path):
+    source = """
+        fn main() void {}
+        comptime { @initialize_queue(@get_input_queue(2), .{ .color = @get_color(22) }); }
+    """
+    assert "memcpy uses colour 22" in compile_pe(tmp_path, source).warnings[0]
+    with pytest.raises(PhotomaskError, match="memcpy uses colour 22"):
+        compile_pe(tmp_path, source, strict=True)
 
 
 def test_strict_mode_refuses_the_old_dialect(tmp_path):

@@ -140,9 +140,10 @@ def _fabric_words(call: Invocation, is_input: bool) -> dict[int, Value | int]:
         settings.value("fabric_color")
     if "fabric_color" in settings and (by_queue or (is_input and name in settings)):
         context.outdated("'.fabric_color' here", "bind the colour with @initialize_queue")
-    for field, resource_type in ((name, queue_type), ("fabric_color", types.COLOR)):
-        if field in settings:
-            unreserved(call, settings.value(field, resource_type))
+    if name in settings:
+        unreserved(call, settings.value(name, queue_type), once_legal="fabric_color" in settings)
+    if "fabric_color" in settings:
+        unreserved(call, settings.value("fabric_color", types.COLOR))
     packed = context.unit.session.options.pack_16bit and "simd_mode" not in settings
     return {
         Word.FLAGS: _flags(settings) | (Flag.PACKED.value if packed else 0),

@@ -39,7 +39,9 @@ def _initialize_queue(call: Invocation) -> None:
         settings = call.settings(1, ("color", "priority") if is_input else ("color",))
         settings.choice("priority", ("high", "medium", "low"))
     if is_input or machine.queues_carry_colors:
-        color = int(known_data(unreserved(call, settings.value("color", types.COLOR))))
+        # Older programs bind the colour of launches themselves.
+        bound = unreserved(call, settings.value("color", types.COLOR), once_legal=is_input)
+        color = int(known_data(bound))
         if is_input and color in tile.input_colors.values():
             context.unit.session.warn(f"colour {color} is bound to two input queues", call.location)
         (tile.input_colors if is_input else tile.output_colors)[number] = color

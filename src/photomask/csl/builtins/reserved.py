@@ -30,14 +30,14 @@ def _reserved(machine: Machine) -> dict[Type, tuple[str, Collection[int]]]:
     }
 
 
-def unreserved(call: Invocation, resource: Value) -> Value:
-    """The same colour, queue or id, once checked."""
+def unreserved(call: Invocation, resource: Value, once_legal: bool = False) -> Value:
+    """The same colour, queue or id, once checked. Older SDKs allowed the `once_legal` uses."""
     session = call.context.unit.session
     name, taken = _reserved(call.context.machine)[resource.type]
     if session.options.memcpy and isinstance(resource, Known) and int(resource.data) in taken:
         cause = f"memcpy uses {name} {resource.data}"
         remedy = f"choose one outside {', '.join(map(str, sorted(taken)))}"
-        if resource.type not in _BORROWABLE:
+        if resource.type not in _BORROWABLE and (session.options.strict or not once_legal):
             raise PhotomaskError(cause, remedy=remedy)
         session.warn(cause, call.location, remedy)
     return resource
