@@ -89,3 +89,15 @@ def test_agreeing_on_infinity_is_no_pass(plant):
     plant(reference.evaluate)
     with pytest.raises(pm.PhotomaskError, match="reference itself reaches NaN or infinity"):
         explode.run(pm.Grid(2).field(2.0), steps=10, check=True)
+
+
+@pytest.mark.parametrize(("steps", "status"), [(1, 0), (-1, 0), (-10, 1)])
+def test_a_loop_may_end_a_little_sooner_or_later(plant, steps, status):
+    def fault(module, arrays, progress):
+        copies = {name: array.copy() for name, array in arrays.items()}
+        stop = reference.evaluate(module, copies, progress) + steps
+        reference.evaluate(module, arrays, progress, stop_after=stop)
+
+    plant(fault)
+
+    assert photomask("run", EXAMPLES / "relaxation.mlir", "--check").status == status

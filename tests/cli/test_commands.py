@@ -113,7 +113,7 @@ def test_repeated_runs_make_one_entry_in_the_report(tmp_path):
 
     assert 0 < kernel.pop("sram_bytes") < 48 * 1024
     assert kernel.pop("seconds") > 0
-    assert {key: kernel.pop(key) for key in ("axes", "tile", "chunk")}
+    assert 0 < kernel.pop("chunk") <= 4
     assert kernel.pop("error") < 1e-6
     assert kernel == {
         "name": "decay",
@@ -124,6 +124,8 @@ def test_repeated_runs_make_one_entry_in_the_report(tmp_path):
         "points": 16,
         "cycles_per_step": None,
         "pes": 6,
+        "axes": [0, 1],
+        "tile": [1, 1, 4],
         "residual": None,
         "converged": None,
     }
@@ -186,6 +188,20 @@ def test_a_compiled_script_runs_from_its_folder(tmp_path):
     assert outcome.status == 0, outcome.stderr
     last = np.random.default_rng(0).random((3, 2, 4))[2]
     assert_close(np.load(tmp_path / "result.npz")["u"], np.stack([last / 4, last / 2, last]))
+
+
+def test_compile_replaces_only_what_it_wrote(tmp_path):
+    own, out = script(tmp_path, "decay.run(u, 0.5)"), tmp_path / "out"
+    text = own.read_text()
+    (tmp_path / "pe.csl").write_text("mine")
+
+    foreign = photomask("compile", own, "-o", tmp_path)
+    statuses = [photomask("compile", own, "-o", out).status for _ in range(2)]
+    itself = photomask("compile", own.replace(out / "run.py"), "-o", out)
+
+    assert (foreign.status, *statuses, itself.status) == (1, 0, 0, 1)
+    assert "pe.csl, which photomask did not write" in foreign.stderr
+    assert [(tmp_path / "pe.csl").read_text(), (out / "run.py").read_text()] == ["mine", text]
 
 
 def test_sdk_passes_on_options_and_the_exit_status():

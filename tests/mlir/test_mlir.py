@@ -1,12 +1,12 @@
 """What the MLIR front end accepts, and how it refuses the rest."""
 
-import random
 import re
 
 import numpy as np
 import pytest
 from support.accuracy import assert_close
 from support.commands import EXAMPLES, photomask, run_mlir, write
+from support.random_mutants import mutated
 
 PROGRAM = """\
 !field = !stencil.field<[-1,5]x[0,4]x[0,3]xf32>
@@ -124,19 +124,6 @@ def test_files_that_are_no_program(tmp_path, content):
 
     assert outcome.status == 1
     assert outcome.stderr.startswith(f"{program}:")
-
-
-def mutated(text, seed):
-    """`text` with a line or a token dropped, repeated, moved or exchanged for another."""
-    chooser = random.Random(seed)
-    pattern = r".*\n" if seed % 4 == 0 else r"\s*[%!@]?[\w.]+|\s*\S"
-    pieces = re.findall(pattern, text[text.index("\n!") + 1 :] if text[0] == "/" else text)
-    here = chooser.randrange(len(pieces))
-    alike = [piece for piece in pieces if piece.strip()[:1] == pieces[here].strip()[:1]]
-    odd = [" -1", " 0", " 7", " f64", " i1", " index", " _", " ?", " 1.0e99"]
-    choices = ["", pieces[here] * 2, *map(chooser.choice, (pieces, alike, alike, odd))]
-    pieces[here] = chooser.choice(choices)
-    return "".join(pieces)
 
 
 def test_mutated_programs_run_or_are_refused_with_a_place(tmp_path):

@@ -5,16 +5,21 @@ The module is checked (see `photomask.passes.check`) and is the back end's own t
 
 from __future__ import annotations
 
+import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from numpy.typing import NDArray
 
+from photomask.errors import PhotomaskError
 from photomask.files import write_folder
+
+# Every generated folder has this file, which marks it with "generator": "photomask".
+MANIFEST = "program.json"
 
 Arrays = Mapping[str, NDArray[Any]]
 # Told the steps done so far, and the most that the run can take. The last call of a run gives the
@@ -63,9 +68,22 @@ class Executable(ABC):
         It may be called many times.
         """
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        """Write the generated files into `folder`."""
-        write_folder(Path(folder), self.sources)
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the generated files into `folder`, replacing only what photomask wrote there."""
+        folder = Path(folder)
+        taken = [name for name in self.sources if os.path.lexists(folder / name)]
+        if taken and not _is_generated(folder):
+            cause = f"{folder} already has {', '.join(taken)}, which photomask did not write"
+            raise PhotomaskError(cause, remedy="choose another folder, or move those files away")
+        write_folder(folder, self.sources)
 
     def close(self) -> None:  # noqa: B027
         """Release whatever `run` started. A later `run` starts it again."""
+
+
+def _is_generated(folder: Path) -> bool:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(manifest, dict) and manifest.get("generator") == "photomask"

@@ -9,6 +9,7 @@ from photomask.cli.programs import first_stencil, is_script
 from photomask.driver.program import Program
 from photomask.driver.report import footprint
 from photomask.driver.targets import DEFAULT_TARGET, REFERENCE
+from photomask.errors import PhotomaskError
 from photomask.progress import tell
 
 
@@ -17,6 +18,9 @@ def main(options: Namespace) -> int:
     target = options.target or (DEFAULT_TARGET if asked.target == REFERENCE else asked.target)
     program = Program(module, TargetOptions(target, options.fabric))
     executable = program.executable
+    if options.program.resolve() in ((options.folder / n).resolve() for n in executable.sources):
+        cause = f"a generated file would replace {options.program}"
+        raise PhotomaskError(cause, remedy="choose another folder with -o")
     executable.save(options.folder)
     which = ", the script's first stencil," if is_script(options.program) else ""
     tell(f"{program.name}{which} on {target}: {footprint(executable)}")

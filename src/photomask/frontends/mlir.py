@@ -19,6 +19,7 @@ from photomask.files import read_source
 from photomask.passes.check import check
 
 _LONGEST_MESSAGE = 200
+_UNSIZED = "should be of base attribute stencil.bounds"
 _UP_TO_A_BAD_STRING = re.compile(
     r"""(?: //.*+ | " (?: [^"\\\n\v\f] | \\["nt\\] | \\[0-9a-fA-F]{2} )*+ " | [^"] )*+""",
     re.VERBOSE,
@@ -54,6 +55,7 @@ class _LocatingParser(Parser):
 
     def __init__(self, context: Context, text: str, name: str) -> None:
         self.name = name
+        self.op_start = 0
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         super().__init__(context, text, name)
 
@@ -69,7 +71,10 @@ class _LocatingParser(Parser):
             raise PhotomaskError("this is nested too deeply", Location(name)) from None
         except Exception as error:
             # xDSL builds operations as it reads, and on bad input that raises anything at all.
-            place = parser.locate(parser.pos) if parser else Location(name)
+            place = parser.locate(parser.op_start) if parser else Location(name)
+            if _UNSIZED in str(error):
+                remedy = "give its bounds, as in [-1,65]x..., or stencil.cast it to them"
+                raise PhotomaskError("this field has no size", place, remedy) from None
             raise PhotomaskError(f"malformed MLIR: {_summary(error)}", place) from None
         if location_of(module) is None:
             module.location = location_attribute(Location(name, 1))
@@ -80,9 +85,10 @@ class _LocatingParser(Parser):
         return Location(self.name, line, position - self.line_starts[line - 1] + 1)
 
     def parse_operation(self) -> Operation:
-        start = self.pos
+        outer, self.op_start = self.op_start, self.pos
         op = super().parse_operation()
-        op.location = location_attribute(self.locate(start))
+        op.location = location_attribute(self.locate(self.op_start))
+        self.op_start = outer
         # Terminators that the syntax leaves out stand where their parent does.
         for block in (block for region in op.regions for block in region.blocks):
             if block.last_op and location_of(block.last_op) == location_of(op):

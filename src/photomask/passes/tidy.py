@@ -72,6 +72,8 @@ def _remove_timers(function: func.FuncOp) -> None:
 
 def _remove_casts(function: func.FuncOp) -> None:
     for op in list(function.walk()):
+        if isinstance(op, stencil.StoreResultOp) and op.arg is not None:
+            Rewriter.replace_op(op, [], [op.arg])
         if not isinstance(op, stencil.CastOp | stencil.BufferOp):
             continue
         source, result = op.operands[0], op.results[0]

@@ -35,6 +35,7 @@ _REMEDIES = {
     "stencil.cast": "cast each argument to one size",
     "stencil.combine": "store each part to its own range of the field",
     "stencil.reduce": "reduce the apply's result with grid.reduce",
+    "stencil.store_result": "give it a value; to leave cells alone, store a smaller range",
     "stencil.dyn_access": "use stencil.access, with constant offsets",
 }
 # Coordinates are 32-bit on every target.

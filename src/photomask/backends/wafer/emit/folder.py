@@ -122,6 +122,7 @@ def _manifest(module: ModuleOp) -> dict[str, Any]:
             entry |= {key: box and list(zip(*box.data, strict=True)) for key, box in boxes.items()}
         arguments.append(entry)
     return {
+        "generator": "photomask",
         "version": FORMAT,
         "origin": decomposition.domain.low,
         "tile": decomposition.tile,
