@@ -179,7 +179,7 @@ def _is_arithmetic(node: tree.Node) -> bool:
 def _for(context: Context, node: tree.For, wanted: Type | None) -> Value:
     sequence = memory.snapshot(context, _sequence(context, node))
     type_ = sequence.type
-    if context.code and not type_.comptime_only:
+    if context.code and not (type_.comptime_only or node.inline):
         return _emit_for(context, node, sequence)
     if not isinstance(sequence, Known):
         raise PhotomaskError("this must be known at compile time", node.sequence.location)
@@ -218,7 +218,7 @@ def _captures(node: tree.For, element: Value, index: Value) -> dict[str, Value]:
 
 
 def _unroll(context: Context, node: tree.For, iterations: Iterable[dict[str, Value]]) -> Value:
-    """Run-time code for each element of a sequence that exists only at compile time."""
+    """Run-time code for each element of an `inline for`, or of a compile-time-only array."""
     code, join = context.out, Join(context, types.VOID)
     for bindings in iterations:
         context.unit.spend(20)

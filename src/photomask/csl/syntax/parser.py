@@ -19,7 +19,7 @@ MAX_NESTING = 400
 _LEVELS = ("or", "and", "== != < > <= >=", "& ^ |", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {symbol: level for level, row in enumerate(_LEVELS) for symbol in row.split()}
 _ASSIGNMENTS = {"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="}
-_BLOCK_STARTS = {"{", "if", "while", "for", "switch"}
+_BLOCK_STARTS = {"{", "if", "while", "for", "inline", "switch"}
 _ENDS_OPERAND = {";", ",", ")", "}", "else"}
 _ATTRIBUTES = {"align", "linkname", "linksection"}
 
@@ -224,7 +224,7 @@ class _Parser:
             return tree.Comptime(self.advance().location, self.block())
         return self.assignment()
 
-    # compound = (name ":")? (block | while | for) | if | switch
+    # compound = (name ":")? (block | while | "inline"? for) | if | switch
     def compound(self) -> tree.Node:
         label = None
         if self.token.kind == "name":
@@ -232,7 +232,8 @@ class _Parser:
             self.advance()
         if self.token.kind == "{":
             return self.block(label)
-        keyword = self.advance()
+        inline = self.accept("inline") is not None
+        keyword = self.expect("for") if inline else self.advance()
         head = self.parenthesised()
         if keyword.kind == "while":
             step = self.parenthesised() if self.accept(":") else None
@@ -241,7 +242,7 @@ class _Parser:
             changed = frozenset(self.assigned[earlier:]) | self.addressed
             return tree.While(keyword.location, label, head, step, body, changed)
         if keyword.kind == "for":
-            return tree.For(keyword.location, label, head, self.captures(2), self.branch())
+            return tree.For(keyword.location, label, head, self.captures(2), self.branch(), inline)
         if label:
             raise PhotomaskError("only a block or a loop can have a label", keyword.location)
         if keyword.kind == "switch":

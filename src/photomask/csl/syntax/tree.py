@@ -144,6 +144,7 @@ class For(Node):
     sequence: Node
     captures: list[str]
     body: Node
+    inline: bool
 
 
 @_node
