@@ -167,3 +167,9 @@ def test_the_exports_are_listed_for_host_scripts(tmp_path):
         {"id": 0, "name": "data", "kind": "Var", "type": "[*]f32", "immutable": 0},
         {"id": 1, "name": "step", "kind": "Func", "type": "void", "inputs": inputs},
     ]
+
+
+def test_flags_for_the_vendors_optimiser_change_nothing(flags):
+    plain = compile_command(flags, Path()).programs
+    extra = ["--g0", "--dump-dsr-alloc-graph", "--comptime-func-depth-limit", "99"]
+    assert compile_command([*extra, *flags], Path()).programs == plain

@@ -308,3 +308,25 @@ def test_a_launch_that_never_unblocks_hides_no_stall(tmp_path):
     runtime.launch("main", nonblock=True)
     with pytest.raises(PhotomaskError, match="0 of the 1 wavelets"):
         runtime.stop()
+
+
+def test_doubtful_copies_work_and_warn_once(tmp_path, capsys):
+    flags = write_program(tmp_path, "var x = @zeros([2]f32);", {"x": "[*]f32"})
+    layout = tmp_path / "layout.csl"
+    layout.write_text(layout.read_text().replace("[*]f32, true", "[*]f32, false"))
+    compile_command(flags, tmp_path)
+    runtime, data = start_built("out"), np.array([[[1, 2]]], np.float32)
+    assert not get(runtime, "x", data.shape).any()
+    assert not capsys.readouterr().err
+    for _ in range(2):
+        put(runtime, "x", data)
+    np.testing.assert_array_equal(get(runtime, "x", data.shape, np.float32), data)
+    assert capsys.readouterr().err.count("'x', which is exported as immutable") == 1
+    runtime.memcpy_d2h(data, 0, 0, 0, 1, 1, 2, data_type=MemcpyDataType.MEMCPY_16BIT)
+    assert "'x' is a [*]f32, but is copied as 16-bit data" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("keyword", ["arr", "np_arr"])
+def test_the_array_to_widen_has_two_names(keyword):
+    given = {keyword: np.array([7, 8], np.uint16), "sentinel": 1, "fast_dim_sz": 2}
+    assert input_array_to_u32(**given).tolist() == [7, 1 << 16 | 8]

@@ -24,7 +24,11 @@ _INERT_FLAGS = (
     "--max-parallelism",
     "--link-section-start-address-bytes",
     "--link-section-address-bytes",
+    "--comptime-func-depth-limit",
+    "--lomem-reservation-end",
 )
+# These ask for reports that we do not write, or for less debugging information.
+_INERT_SWITCHES = ("--dump-dsr-alloc-graph", "--out-routes", "--g0")
 
 
 class UsageError(PhotomaskError):
@@ -88,6 +92,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add("--verbose", action="store_true", help="print each class of PE and its memory")
     for flag in _INERT_FLAGS:
         add(flag, action="append", metavar="X", help="accepted; has no effect here")
+    for flag in _INERT_SWITCHES:
+        add(flag, action="store_true", help="accepted; has no effect here")
     flags = parser.parse_args(argv)
     if flags.channels is not None and flags.channels not in _CHANNELS:
         parser.error(f"--channels must be 1 to 16, not {flags.channels}")

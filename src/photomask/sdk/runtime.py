@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from photomask.errors import PhotomaskError
+from photomask.progress import warn
 from photomask.sdk import settings, symbols
 from photomask.sdk.arguments import encode_arguments
 from photomask.sdk.build import CORE_FILE, Stream, load_build, load_streams
@@ -58,6 +59,7 @@ class SdkRuntime:
         self._settings = settings.active[-1]
         self._always_dump = platform is not None and platform.config.dump_core
         self._session: Session | None = None
+        self._warned: set[str] = set()
         self._started = self._stopped = False
 
     def load(self) -> None:
@@ -168,6 +170,7 @@ class SdkRuntime:
             color = self._color(src, self._image.stream_out_colors, "MEMCPYD2H")
             command = session.simulator.stream_out(color, region, arriving)
         else:
+            self._check_copy(src, data_type, inward=False)
             command = session.simulator.copy_out(self._name(src), region, arriving)
         return session.submit(command, nonblock, partial(np.copyto, host, arriving))
 
@@ -258,12 +261,29 @@ class SdkRuntime:
             color = self._color(dest, self._image.stream_in_colors, "MEMCPYH2D")
             queue: Any = partial(session.simulator.stream_in, color)
         else:
+            self._check_copy(dest, data_type, inward=True)
             queue = partial(session.simulator.copy_in, self._name(dest))
         pieces = [data] if len(regions) == 1 else list(data.reshape(len(regions), count))
         for region, piece in zip(regions, pieces, strict=True):
             spread = np.broadcast_to(piece, (region.height, region.width, count))
             command = queue(region, np.ascontiguousarray(spread))
         return session.submit(command, nonblock)
+
+    def _check_copy(self, symbol_id: int, data_type: MemcpyDataType, inward: bool) -> None:
+        """Warn, once each, of copies that work but are probably mistakes."""
+        name = self._name(symbol_id)
+        exports = (p.exported_data[name] for p in self._image.programs if name in p.exported_data)
+        if inward and not all(export.mutable for export in exports):
+            remedy = "give true as the last argument of its @export_name"
+            self._warn(f"the host writes {name!r}, which is exported as immutable", remedy)
+        type_ = self._image.exported_types[symbol_id]
+        if data_type is MemcpyDataType.MEMCPY_16BIT and type_.endswith("f32"):
+            self._warn(f"{name!r} is a {type_}, but is copied as 16-bit data", "use MEMCPY_32BIT")
+
+    def _warn(self, cause: str, remedy: str) -> None:
+        if cause not in self._warned:
+            self._warned.add(cause)
+            warn(cause, remedy=remedy)
 
     def _region(self, px: int, py: int, w: int, h: int) -> Rectangle:
         x, y = whole_number(px, "px"), whole_number(py, "py")

@@ -25,10 +25,20 @@ def memcpy_view(arr: NDArray[Any], datatype: DTypeLike) -> NDArray[Any]:
 
 
 def input_array_to_u32(
-    np_arr: NDArray[Any], sentinel: int | None, fast_dim_sz: int
+    arr: NDArray[Any] | None = None,
+    sentinel: int | None = None,
+    fast_dim_sz: int = 0,
+    *,
+    np_arr: NDArray[Any] | None = None,
 ) -> NDArray[np.uint32]:
-    """Flat 32-bit words. With a sentinel, 16-bit data get their index in the high half."""
-    flat = np.ravel(np_arr)
+    """Flat 32-bit words. With a sentinel, 16-bit data get their index in the high half.
+
+    The reference calls the array `arr`, and the official examples `np_arr`.
+    """
+    given = np_arr if arr is None else arr
+    if given is None:
+        raise PhotomaskError("input_array_to_u32 needs an array")
+    flat = np.ravel(given)
     if flat.itemsize == 4:
         return flat.view(np.uint32)
     if flat.itemsize != 2:
