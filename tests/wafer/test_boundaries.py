@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.accuracy import assert_close
+from support.commands import photomask_process
 from support.wafer import (
     checked,
     count,
@@ -21,6 +22,7 @@ from photomask.backends.wafer.lowering.admit import Admit
 from photomask.backends.wafer.lowering.chunk import Chunk
 from photomask.backends.wafer.lowering.mapping import MapGrid, rectangle_of
 from photomask.dialects.decomp import decomposition_of
+from photomask.files import write_folder
 
 KINDS = {"p": "periodic", "m": "mirror", "f": "fixed"}
 PADDING = {"p": "wrap", "m": "reflect", "f": "constant"}
@@ -140,3 +142,11 @@ def test_no_hop_is_long_and_a_wider_ring_takes_no_more_hops(tile, small, large):
     lines = [line for name in files if name.endswith(".csl") for line in files[name].splitlines()]
     routes = [line for line in lines if ".routes" in line]
     assert routes and all("RAMP" in route for route in routes)
+
+
+@pytest.mark.parametrize("target", ["wse2", "wse3"])
+def test_the_folder_compiles_and_stops_without_a_warning(target, tmp_path):
+    module = program((7, 6, 5), "ppm", CORNERS)
+    write_folder(tmp_path, folder_of(lower(module, Admit(target), MapGrid(tile=(2, 1)))))
+    outcome = photomask_process("sdk", "bash", "commands.sh", cwd=tmp_path)
+    assert outcome.status == 0 and "warning" not in outcome.stderr

@@ -74,7 +74,7 @@ def test_halos_share_four_buffers_whatever_the_radius(radius):
 def test_a_chain_of_scalar_functions_is_one_loop():
     body = """
         %a = stencil.access %u[0] : TEMP
-        %b = arith.maximumf %a, %k : f32
+        %b = math.exp %a : f32
         %c = math.log %b : f32
         %result = arith.divf %a, %c : f32
     """

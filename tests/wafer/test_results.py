@@ -122,6 +122,38 @@ def test_division_by_an_extreme_scalar(divisor):
     np.testing.assert_allclose(actual, expected, rtol=2e-7)
 
 
+@pytest.mark.parametrize("divisor", [2.0, -3.0, 1 / 0.75, 1e30])
+def test_division_by_a_scalar_keeps_infinities(divisor):
+    u = np.float32([np.inf, -np.inf, 0, 5])
+    actual = pointwise("%result = arith.divf %a, %k : f32", u, divisor)
+    np.testing.assert_allclose(actual, u / np.float32(divisor), rtol=2e-7)
+
+
+@pytest.mark.parametrize("special", [2.0, np.inf, np.nan])
+def test_maximum_and_minimum_keep_a_nan(special):
+    body = """
+        %b = math.cos %a : f32
+        %c = arith.maximumf %k, %a : f32
+        %d = arith.minimumf %c, %b : f32
+        %e = arith.minimumf %a, %k : f32
+        %result = arith.maximumf %d, %e : f32
+    """
+    u, k = np.float32([-3, 0.1, special, 0.7, -special, 9]), np.float32(0.3)
+    with np.errstate(invalid="ignore"):
+        expected = np.maximum(np.minimum(np.maximum(k, u), np.cos(u)), np.minimum(u, k))
+    np.testing.assert_allclose(pointwise(body, u, k), expected, rtol=1e-6)
+
+
+def test_an_f64_constant_that_the_program_narrows():
+    body = """
+        %double = arith.constant 0.1 : f64
+        %single = arith.truncf %double : f64 to f32
+        %result = arith.mulf %a, %single : f32
+    """
+    u = np.float32([1, 3, 7])
+    np.testing.assert_array_equal(pointwise(body, u), u * np.float32(0.1))
+
+
 def test_a_difference_of_close_values_stays_exact():
     body = """
         %a = stencil.access %u[-1, 0, 0] : TEMP
@@ -205,7 +237,7 @@ def test_functions(line, function):
     assert_close(pointwise(body, u, 1.5), function(u.astype(np.float64)))
 
 
-SPECIAL = [0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 8.0, 27.0, 89.0, 1e-20, 3e7, 1e30, np.inf, np.nan]
+SPECIAL = [0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 8.0, 27.0, 89.0, 1e-40, 1e-20, 3e7, 1e30, np.inf, np.nan]
 BY_NAME = {"erf": np.vectorize(math.erf), "roundeven": np.rint}
 
 

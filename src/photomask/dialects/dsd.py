@@ -45,6 +45,8 @@ INSTRUCTIONS = {
     "fsubs": ("vv", "vs", "sv"),
     "fmuls": ("vv", "vs"),
     "fmacs": ("vvs",),
+    # Unlike the hardware's, this is sure to give a NaN where either source has one.
+    "fmaxs": ("vv", "vs"),
 }
 
 

@@ -39,7 +39,7 @@ def real_cells(extend: grid.ExtendOp) -> Box:
 def fills_of(extend: grid.ExtendOp) -> list[list[Fill]]:
     """For each axis that has ghost cells, in the order in which they must be filled."""
     decomposition, known = decomposition_of(extend), real_cells(extend)
-    fills = []
+    fills: list[list[Fill]] = []
     for axis, kind in enumerate(extend.kinds):
         real, wanted = span_of(known, axis), span_of(Box.of(extend.res.type), axis)
         if real == wanted or real == span_of(decomposition.domain, axis):

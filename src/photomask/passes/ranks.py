@@ -147,8 +147,9 @@ class _Lifter:
             return temp
         if (old, axes) not in self.lifted:
             unsized = [
-                stencil.TempType(builtin.IntAttr(self.rank), r.type.element_type)
-                for r in old.results
+                stencil.TempType(builtin.IntAttr(self.rank), kind.element_type)
+                for kind in old.result_types
+                if isinstance(kind, stencil.TempType)
             ]
             new: Operation
             if isinstance(old, stencil.LoadOp):

@@ -25,6 +25,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("arith.mulf", "arith.muli"), operator.mul),
     **dict.fromkeys(("math.fpowi", "math.powf"), operator.pow),
     **dict.fromkeys(("arith.sitofp", "arith.index_cast", "arith.extsi"), operator.pos),
+    **dict.fromkeys(("arith.truncf", "arith.extf"), operator.pos),
     "arith.divf": operator.truediv,
     "arith.negf": operator.neg,
     "math.absf": abs,
@@ -58,6 +59,18 @@ def simplify_scalars(root: Operation) -> None:
             first = known.setdefault(_identity(op), op)
             if first is not op:
                 Rewriter.replace_op(op, [], first.results)
+    _erase_unused(root)
+
+
+def fold_doubles(root: Operation) -> None:
+    """Compute the f64 constants, so that none is left of those that the program narrows itself."""
+    for op in list(root.walk()):
+        if _is_scalar(op) and builtin.f64 in (*op.operand_types, *op.result_types):
+            _folded(op)
+    _erase_unused(root)
+
+
+def _erase_unused(root: Operation) -> None:
     for op in reversed(list(root.walk())):
         if _is_scalar(op) and not op.results[0].uses:
             Rewriter.erase_op(op)

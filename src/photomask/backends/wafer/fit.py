@@ -132,10 +132,10 @@ def fit(source: ModuleOp, fabric: tuple[int, int] | None) -> Lowering:
     """The best lowering of an admitted module that fits; or else the one that comes nearest."""
     machine, model = machine_of(source), CostModel(source)
     owners = usable_fabric(machine, fabric)
-    layouts, leanest = model.ranked(owners), model.leanest(owners)
+    leanest = model.leanest(owners)
     allowance: float = machine.memory_bytes - machine.memcpy.bytes
     for _ in range(_TRIES):
-        layout = next((d for d in layouts if model.bytes(d) <= allowance), leanest)
+        layout = next((d for d in model.ranked(owners) if model.bytes(d) <= allowance), leanest)
         lowering = _thrifty_enough(source, layout)
         if lowering.fits or layout == leanest or lowering.room <= 0:
             return lowering

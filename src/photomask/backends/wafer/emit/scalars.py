@@ -90,6 +90,13 @@ def literal(number: float, kind: Attribute) -> Expression:
     return CallOp("@bitcast", LiteralOp("f32"), bits)
 
 
+def instruction_of(op: dsd.IssueOp) -> str:
+    """The builtin or the function that carries it out."""
+    if op.instruction.data != "fmaxs":
+        return f"@{op.instruction.data}"
+    return "scalar.maximum_of_run" if f32 in op.operand_types else "scalar.maximum_of_runs"
+
+
 def expression_of(op: Operation, operand_of: Callable[[SSAValue], Expression]) -> Expression:
     """What computes the result of `op`."""
     name, kind = op.name.partition(".")[2], op.results[0].type

@@ -12,7 +12,7 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import SymbolRefAttr, i1
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from photomask.backends.wafer.emit.scalars import cast, expression_of, literal
+from photomask.backends.wafer.emit.scalars import cast, expression_of, instruction_of, literal
 from photomask.backends.wafer.emit.statements import add, do
 from photomask.backends.wafer.lowering.admit import SCALAR_TYPES
 from photomask.backends.wafer.lowering.names import Names
@@ -91,7 +91,7 @@ class _StageWriter:
                 self.locals[op.result] = self.strided_descriptor(op, out)
             case dsd.IssueOp():
                 arguments = map(self.value, op.operands)
-                do(out, f"@{op.instruction.data}", *arguments, remark=_source_line(op))
+                do(out, instruction_of(op), *arguments, remark=_source_line(op))
             case dsd.StoreOp():
                 add(out, csl.AssignOp(self.element(op), self.value(op.value)))
             case fabric.ShiftOp():

@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from photomask.dialects.program import Box, entry_function, location_of
 from photomask.errors import PhotomaskError
 from photomask.machine import MACHINES, Machine
-from photomask.passes.scalars import constant_of
+from photomask.passes.scalars import constant_of, fold_doubles
 
 # Attributes of the module.
 TARGET = "wafer.target"
@@ -42,6 +42,7 @@ class Admit(ModulePass):
             remedy = f"choose {' or '.join(MACHINES)}"
             raise PhotomaskError(f"there is no wafer {self.target!r}", remedy=remedy)
         function = entry_function(op)
+        fold_doubles(function)
         for inner in function.walk():
             _check_types(inner)
         for inner in function.walk():

@@ -75,21 +75,19 @@ class CostModel:
                 continue
             source, kinds = temp.owner, tuple[str, ...]()
             if isinstance(source, grid.ExtendOp):
-                source, kinds = source.temp.owner, source.kinds
+                kinds, source = source.kinds, source.temp.owner
             reach = Box.around([self._centre, *(Box(offset, offset) for offset in offsets)])
             ghosts = tuple(axis for axis, kind in enumerate(kinds) if kind != grid.FIXED)
             self._halos[_Halo(tuple(-n for n in reach.low), reach.high, ghosts)] += 1
             yield source, reach
 
-    def ranked(self, fabric: Sequence[int]) -> list[Decomposition]:
+    def ranked(self, fabric: Sequence[int]) -> Iterator[Decomposition]:
         """Layouts on at most `fabric` PEs, the best first. Memory is not considered."""
-        layouts = sorted(self._layouts(fabric), key=lambda d: self.cycles(d) ** 2 * prod(d.parts))
         if len(self._centre.low) == 3:
             columns = self.footprint.cut((0, 1), fabric, (1, 1))
             if columns.tile[:2] == (1, 1):
-                layouts.remove(columns)
-                layouts.insert(0, columns)
-        return layouts
+                yield columns
+        yield from sorted(self._layouts(fabric), key=lambda d: self.cycles(d) ** 2 * prod(d.parts))
 
     def leanest(self, fabric: Sequence[int]) -> Decomposition:
         """The layout that needs least memory."""

@@ -46,7 +46,7 @@ class MapGrid(ModulePass):
         if self.axes or self.tile:
             decomposition = model.footprint.cut(axes, owners[: len(axes)], least)
         else:
-            decomposition = model.ranked(owners)[0]
+            decomposition = next(model.ranked(owners))
         op.attributes[MAPPING] = MappingAttr(decomposition)
 
 

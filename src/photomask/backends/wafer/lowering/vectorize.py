@@ -11,6 +11,7 @@ a difference such as `a - b` is computed as written, and division by a scalar us
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import copysign, frexp, isfinite, ldexp, trunc
@@ -82,6 +83,8 @@ _Vector = (
     | arith.SubfOp
     | arith.NegfOp
     | arith.MulfOp
+    | arith.MaximumfOp
+    | arith.MinimumfOp
 )
 
 
@@ -90,7 +93,7 @@ def _signed(terms: _Sum, sign: int) -> _Sum:
 
 
 def _is_exact(weight: float) -> bool:
-    """Whether it is an f32, and not one so small that a PE takes it for zero."""
+    """Whether it is an f32, and not a subnormal one, which a PE might take for zero."""
     limits = np.finfo(np.float32)
     in_range = float(limits.tiny) <= abs(weight) <= float(limits.max)
     return in_range and float(np.float32(weight)) == weight
@@ -177,6 +180,8 @@ class _Vectorizer:
                 return self.add(self.multiply(op.a, op.b), self.sum_of(op.c))
             case math.AbsFOp():
                 return [_Term(self.compute("fabss", self.plain(op.operand).value))]
+            case arith.MaximumfOp() | arith.MinimumfOp():
+                return [self.extreme(op.operands, 1 if isinstance(op, arith.MaximumfOp) else -1)]
             case arith.DivfOp() if op.rhs not in self.varying:
                 if parts := self.reciprocal(op.rhs):
                     dividend = self.plain(op.lhs)
@@ -211,6 +216,16 @@ class _Vectorizer:
         if len(terms) == 1 and isinstance(weight, float) and _is_exact(weight * number):
             return [self.scaled(terms[0], weight * number)]
         return [self.scaled(self.plain(left), number)]
+
+    def extreme(self, operands: Sequence[SSAValue], sign: int) -> _Term:
+        """The larger of two; or the smaller, which is minus the larger of their negatives."""
+        sources = [
+            self.run_of(_signed([self.plain(old)], sign))
+            if old in self.varying
+            else self.scalar(old, sign)
+            for old in sorted(operands, key=lambda old: old not in self.varying)
+        ]
+        return _Term(self.compute("fmaxs", *sources), sign)
 
     def scaled(self, term: _Term, weight: float | SSAValue) -> _Term:
         if isinstance(weight, SSAValue):
