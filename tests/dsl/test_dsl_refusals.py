@@ -67,6 +67,7 @@ def refusal(folder, line, inside="u.next = dt * v", outside="step.run(u, v, 0.1)
         ("with grid.region[0]: u.next = u[-1, 0, 0]", "inner side"),
         ("with grid.region[3:3]: u.next = v", "no cells"),
         ("with pm.Grid(6).region[0]: u.next = v", "another grid"),
+        ("u.next = u / np.sum(u)", "pm.sum"),
         ("u.next = pm.index(3)", "no axis 3"),
         ("u.next = pm.derivative(u, 0, at=0.25)", "0.5 or -0.5"),
         ("u.next = pm.derivative(u, 0, degree=0)", "at least 1"),
@@ -134,6 +135,11 @@ def test_a_stencil_that_updates_nothing(tmp_path):
 def test_until_without_a_residual(tmp_path, returned):
     inside, call = f"u.next = v; return {returned}", "step.run(u, v, 0.1, steps=5, until=0.1)"
     assert "return its residual" in refusal(tmp_path, 8, inside, call)
+
+
+def test_more_snapshots_than_any_memory_holds(tmp_path):
+    inside, call = "pm.Snapshots().record(u)", "step.run(u, v, 0.1, steps=10**15)"
+    assert "record less often" in refusal(tmp_path, OUTSIDE, inside, call)
 
 
 def test_an_array_in_place_of_a_field(tmp_path):

@@ -63,7 +63,7 @@ def test_advection(tmp_path, target):
 )
 def test_solver(tmp_path, name, target, finding):
     picture = tmp_path / "picture.png"
-    options = ["--target", target, "--strict", "--", "--picture", picture]
+    options = ["--target", target, "--strict", "--check", "--", "--picture", picture]
     outcome = photomask("run", EXAMPLES / f"{name}.py", *options)
 
     assert outcome.status == 0, outcome.stderr

@@ -22,6 +22,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from photomask.backends.interface import Arrays
 from photomask.backends.reference import evaluate
+from photomask.dialects import grid
 from photomask.dialects.program import arguments_of
 from photomask.progress import Progress
 
@@ -79,7 +80,10 @@ def judge(module: ModuleOp, inputs: Arrays, results: Arrays, steps: int) -> Verd
     if _difference(results, exact, least).error > _ROUNDING_FACTOR * rounding:
         return Verdict(False, error, f"{measured} (tolerance {TOLERANCE:g}): {cell}")
     summary = f"{measured}; rounding alone moves the reference by {rounding:.2g}"
-    if error <= _ROUNDING_LIMIT:
+    # A converging loop drives some fields to nothing but noise, so all share one scale here.
+    if any(isinstance(op, grid.UntilOp) for op in module.walk()):
+        least = dict.fromkeys(expected, max((_largest(inputs[name]) for name in fields), default=0))
+    if _difference(results, expected, least).error <= _ROUNDING_LIMIT:
         return Verdict(True, error, summary)
     return Verdict(False, error, summary, "the program amplifies rounding: check fewer steps")
 

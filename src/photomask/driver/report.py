@@ -58,7 +58,7 @@ class Report:
         text = f"{self.name} on {self.target}: {steps} of {self.points:,} points"
         text += f" in {self.seconds:.3g} s"
         if self.converged is not None:
-            residual = "not finite" if self.residual is None else f"{self.residual:.3g}"
+            residual = "unknown" if self.residual is None else f"{self.residual:.3g}"
             text += f"; {'converged' if self.converged else 'NOT converged'}, residual {residual}"
         if self.pes is not None:
             text += f"; {footprint(self)}"

@@ -90,7 +90,8 @@ class Value:
     def __setitem__(self, offset: object, value: object) -> NoReturn:
         refuse(
             "a field cannot be assigned by index",
-            "inside a stencil write `u.next = ...`; outside, `u.data[...] = ...`",
+            "inside a stencil write `u.next = ...`, for a part under `with u.grid.region[...]:`; "
+            "outside, `u.data[...] = ...`",
         )
 
     def __bool__(self) -> bool:
@@ -116,6 +117,8 @@ class Value:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """NumPy scalars on the left of an operator arrive here, as does `np.sqrt(u)`."""
         name = ufunc.__name__
+        if method == "reduce":
+            refuse("NumPy cannot reduce a field", "use pm.sum, pm.min, pm.max or pm.norm")
         if method != "__call__" or options or name not in _UFUNCS | _UFUNC_OPERATORS:
             refuse(f"numpy.{name} is not supported on a field", "docs/python.md lists what is")
         if name in _UFUNCS:

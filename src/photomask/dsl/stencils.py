@@ -49,7 +49,12 @@ class _Call(NamedTuple):
         rows, first = int(self.numbers[name]), int(self.numbers[FIRST_STEP])
         if kind == "input":
             return self.trace.series[name][first : first + rows].copy()
-        return np.zeros((rows, *shape[1:]), dtype)
+        try:
+            return np.zeros((rows, *shape[1:]), dtype)
+        except (MemoryError, ValueError):
+            gigabytes = rows * math.prod(shape[1:]) * dtype.itemsize / 1e9
+            cause = f"the {rows:,} rows of {name} would take {gigabytes:,.0f} GB"
+            refuse(cause, "lower steps=, or record less often")
 
     def finish(self, arrays: Arrays, report: Report) -> Report:
         for name, (every, keep) in self.trace.outputs.items():
