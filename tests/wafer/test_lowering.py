@@ -8,6 +8,7 @@ from support.wafer import checked, count, expand, lower, star, sweep, weighted_s
 
 from photomask.backends.wafer.emit.folder import folder_of
 from photomask.backends.wafer.lowering.admit import Admit
+from photomask.backends.wafer.lowering.bufferize import Bufferize
 from photomask.backends.wafer.lowering.mapping import MapGrid, rectangle_of
 from photomask.backends.wafer.lowering.resources import Resources
 from photomask.dialects.decomp import decomposition_of
@@ -69,6 +70,16 @@ def test_an_update_in_place_costs_at_most_one_copy():
 @pytest.mark.parametrize("radius", [1, 4])
 def test_halos_share_four_buffers_whatever_the_radius(radius):
     assert count(lowered_sum(star(radius), until="wafer-plan-buffers"), "tile.alloc") == 4
+
+
+def test_fields_without_margins_share_one_copy_that_has_them():
+    def cells(margins):
+        settings = MapGrid(tile=(4, 4)), Bufferize(margins)
+        module = lowered_sum(star(4), *settings, until="wafer-tasks")
+        return sorted(op.elements for op in ops(module, "tasks.memory"))[-3:]
+
+    tile, with_margin = 4 * 4 * 28, 12 * 12 * 28
+    assert cells(True)[1:] == [with_margin] * 2 and cells(False) == [tile, tile, with_margin]
 
 
 def test_a_chain_of_scalar_functions_is_one_loop():
