@@ -142,6 +142,11 @@ def test_more_snapshots_than_any_memory_holds(tmp_path):
     assert "record less often" in refusal(tmp_path, OUTSIDE, inside, call)
 
 
+def test_one_field_for_two_updated_parameters(tmp_path):
+    inside, call = "u.next = 2 * u; v.next = 3 * v", "step.run(u, u, 0.1)"
+    assert "u and v are one field" in refusal(tmp_path, INSIDE, inside, call)
+
+
 def test_an_array_in_place_of_a_field(tmp_path):
     assert "grid.field(array)" in refusal(tmp_path, INSIDE, outside="step.run(u.data, v, 0.1)")
 

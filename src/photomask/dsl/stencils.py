@@ -24,7 +24,17 @@ from photomask.dsl.expressions import Expression, IntegerScalar, Value, is_condi
 from photomask.dsl.grid import Field
 from photomask.dsl.source import raised_at, refuse
 from photomask.dsl.step import Layout, Step
-from photomask.dsl.trace import FIRST_STEP, RESIDUAL, SCALAR, STEPS, UNTIL, Assign, Reduce, Trace
+from photomask.dsl.trace import (
+    FIRST_STEP,
+    RESIDUAL,
+    SCALAR,
+    STEPS,
+    UNTIL,
+    Assign,
+    Reduce,
+    Trace,
+    Update,
+)
 from photomask.errors import Location, PhotomaskError
 
 _OPTIONS = (STEPS, UNTIL, FIRST_STEP, "target", "check")
@@ -172,6 +182,7 @@ class Stencil:
             except Exception as error:
                 self._explain(error, given)
             step = self._step(trace, None if until is None else self._residual(trace, returned))
+        _refuse_lost_updates(step, trace, given)
         numbers = {name: trace.scalars[name] for name in step.scalars}
         numbers |= {} if until is None else {UNTIL: until}
         dtype = trace.grid.dtype
@@ -244,6 +255,18 @@ def _is_scalar(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim == 0
     return value is _OMITTED or (isinstance(value, Real) and not isinstance(value, bool))
+
+
+def _refuse_lost_updates(step: Step, trace: Trace, given: Mapping[str, object]) -> None:
+    """A field that is passed under two names must not have one update silently undo another."""
+    for number, field in enumerate(trace.fields):
+        names = [name for name, value in given.items() if value is field]
+        updates = [s for s in step.statements if s.action == Update(number)]
+        for update in updates[1:] if len(names) > 1 else ():
+            read = (version for version, *_ in step.reads(step.offsets_wanted(update.node)))
+            if not any(version.field == number and version.updates for version in read):
+                cause = f"{' and '.join(names)} are one field, so this undoes its earlier update"
+                raise PhotomaskError(cause, update.location, "pass a different field for each")
 
 
 def _scalar(name: str, value: object) -> Value:
