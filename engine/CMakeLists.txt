@@ -13,6 +13,7 @@ execute_process(
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_engine NOMINSIZE
+  src/banks.cpp
   src/bindings.cpp
   src/burst.cpp
   src/compute.cpp
@@ -27,6 +28,9 @@ nanobind_add_module(_engine NOMINSIZE
   src/router.cpp
   src/scheduler.cpp
   src/tasks.cpp
+  src/timed_core.cpp
+  src/timed_router.cpp
+  src/timing.cpp
   src/transport.cpp
   src/wafer.cpp)
 

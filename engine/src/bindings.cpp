@@ -10,7 +10,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "host.hpp"
-#include "scheduler.hpp"
+#include "timing.hpp"
 #include "transport.hpp"
 
 namespace nb = nanobind;
@@ -51,6 +51,22 @@ Machine to_machine(nb::handle description) {
   read(description, "fused_multiply_add", machine.fused_multiply_add);
   read(description, "flush_subnormals", machine.flush_subnormals);
   return machine;
+}
+
+Costs to_costs(nb::handle description) {
+  Costs costs{};
+  costs.task_switch_ticks = get<double>(description, "task_switch") * kTicksPerCycle + 0.5;
+  read(description, "wake_up", costs.wake_up);
+  read(description, "microthread_start", costs.microthread_start);
+  read(description, "shortest_operation", costs.shortest_operation);
+  read(description, "send_latency", costs.send_latency);
+  read(description, "hop_latency", costs.hop_latency);
+  read(description, "receive_latency", costs.receive_latency);
+  read(description, "banks", costs.banks);
+  read(description, "write_conflict_stride", costs.write_conflict_stride);
+  read(description, "shared_datapath", costs.shared_datapath);
+  read(description, "rereads_repeated_operand", costs.rereads_repeated_operand);
+  return costs;
 }
 
 ProgramImage to_image(nb::handle program) {
@@ -306,6 +322,35 @@ void bind_host(nb::class_<Wafer>& engine) {
       });
 }
 
+void bind_timing(nb::class_<Wafer>& engine) {
+  auto timing = [](const Wafer& wafer) -> const Timing& {
+    require(wafer.timing != nullptr, "this run is not timed");
+    return *wafer.timing;
+  };
+  engine.attr("TICKS_PER_CYCLE") = kTicksPerCycle;
+  engine
+      .def("start_timing",
+           [](Wafer& wafer, nb::handle description, std::vector<u8> simd_widths,
+              std::vector<std::vector<u32>> ticks) {
+             Costs costs = to_costs(description);
+             costs.simd_widths = std::move(simd_widths);
+             costs.ticks = std::move(ticks);
+             start_timing(wafer, std::move(costs));
+           })
+      .def("cycles", [timing](const Wafer& wafer) { return timing(wafer).now; })
+      .def("ticks_spent", [timing](const Wafer& wafer) { return timing(wafer).ticks_spent; })
+      .def("read_activity", [timing](const Wafer& wafer, Array<u64> counts) {
+        require(counts.nbytes() == sizeof(Activity) * wafer.width * wafer.height,
+                "the counts have the wrong shape");
+        u8* to = reinterpret_cast<u8*>(counts.data());
+        for (const Pe& pe : wafer.pes) {
+          if (!pe.program) continue;
+          store(to, timing(wafer).activity[pe.index]);
+          to += sizeof(Activity);
+        }
+      });
+}
+
 void bind_inspection(nb::class_<Wafer>& engine) {
   engine.def_ro("commanded_pes", &Wafer::commanded_pes)
       .def("mark_commanded",
@@ -348,5 +393,6 @@ NB_MODULE(_engine, module) {
   nb::class_<photomask::Wafer> engine(module, "Engine");
   photomask::bind_running(engine);
   photomask::bind_host(engine);
+  photomask::bind_timing(engine);
   photomask::bind_inspection(engine);
 }

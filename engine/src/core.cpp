@@ -4,6 +4,7 @@
 #include "operand.hpp"
 #include "operation.hpp"
 #include "ownership.hpp"
+#include "timing.hpp"
 #include "transport.hpp"
 
 namespace photomask {
@@ -251,9 +252,12 @@ u16 next_random(u32& state) {
   }
 }
 
-}  // namespace
+struct NoMeter {
+  bool admit(u32, const Instruction&) { return true; }
+};
 
-Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
+template <class AnyMeter>
+[[gnu::always_inline]] inline Pause interpret(Wafer& wafer, Pe& pe, i64& fuel, AnyMeter meter) {
   const Program& program = *pe.program;
   Context& context = *pe.context;
   Staging& staging = context.staging;
@@ -271,7 +275,7 @@ Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
   };
   auto charge = [&]() __attribute__((always_inline)) {
     jump(next - code);
-    pe.clock += fuel - left;
+    if constexpr (std::is_same_v<AnyMeter, NoMeter>) pe.clock += fuel - left;
     fuel = left;
   };
   auto pause = [&](Pause reason) __attribute__((always_inline)) {
@@ -281,6 +285,7 @@ Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
   };
 
   while (true) {
+    if (!meter.admit(next - code, *next)) return pause(Pause::Waiting);
     const Instruction& in = *next++;
     registers[0] = 0;
     u64& a = registers[in.a];
@@ -415,6 +420,14 @@ Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) {
         rare_instruction(wafer, pe, in, a, b, c);
     }
   }
+}
+
+}  // namespace
+
+Pause run_task(Wafer& wafer, Pe& pe, i64& fuel) { return interpret(wafer, pe, fuel, NoMeter{}); }
+
+Pause run_timed_task(Wafer& wafer, Pe& pe, i64& fuel) {
+  return interpret(wafer, pe, fuel, Meter(wafer, pe));
 }
 
 }  // namespace photomask

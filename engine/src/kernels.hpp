@@ -28,6 +28,7 @@ struct VectorOperation {
   u8 operands = 0;          // The destination included.
   std::array<u8, 4> sizes{};
   Effect effect = Effect::Computes;
+  u8 simd_width = 1;  // In timed mode.
 };
 
 // With `portable`, it uses no instruction beyond the processor family's baseline.

@@ -3,6 +3,7 @@
 #include "compute.hpp"
 #include "operand.hpp"
 #include "ownership.hpp"
+#include "timing.hpp"
 #include "transport.hpp"
 
 namespace photomask {
@@ -109,6 +110,12 @@ void check_ownership(Wafer& wafer, Pe& pe, const Operation& operation) {
   }
 }
 
+// An operation on memory alone is computed in one go, unless a microthread could tell.
+bool goes_stepwise(const Pe& pe, const Staging& staging, const Operation& operation) {
+  return !staging.options.get(Option::Async) && operation.length < kEndless &&
+         operation.type->effect != Effect::Negates && races_microthread(pe, operation);
+}
+
 u8 choose_thread(const Wafer& wafer, const Pe& pe, const Options& options,
                  const Operation& operation) {
   if (!options.get(Option::Async)) return kMainThread;
@@ -197,7 +204,7 @@ void check_started(Wafer& wafer, Pe& pe, const Operation& operation) {
 // Starts an asynchronous operation, and remembers it. Its own time is not the task's.
 void begin_beside_task(Wafer& wafer, Pe& pe, Operation& operation) {
   std::vector<Operation>& started = pe.context->started;
-  if (!operation.ends_on_control) started.push_back(operation);
+  if (!operation.ends_on_control && !wafer.timing) started.push_back(operation);
   const u64 clock = pe.clock;
   begin_transfer(wafer, pe, operation);
   for (Operation& earlier : started) {
@@ -207,16 +214,17 @@ void begin_beside_task(Wafer& wafer, Pe& pe, Operation& operation) {
 }
 
 // Returns false if the task must wait. A send that a real PE has had time to finish may be held up
-// here only by the order of events, so that is a warning. Any other sharing is a fault.
+// here only by the order of events, so that is a warning. Any other sharing is a fault,
+// except in timed mode, where the first may be late only by the error of the costs.
 bool resources_free(Wafer& wafer, Pe& pe, const Operation& operation) {
   if (!find_conflict(wafer, pe, operation).holder) return true;
   drain(wafer);
   const Conflict conflict = find_conflict(wafer, pe, operation);
   const Operation* holder = conflict.holder;
   if (!holder) return true;
-  if (holder->fabric_inputs || holder->fifos || pe.clock < holder->clock + holder->remaining) {
-    used_twice(pe, operation, conflict);
-  }
+  const bool certain =
+      holder->fabric_inputs || holder->fifos || pe.clock < holder->clock + holder->remaining;
+  if (certain && !wafer.timing) used_twice(pe, operation, conflict);
   warn_of_reuse(wafer, pe, operation, conflict);
   pe.context->awaited_thread = holder->thread;
   return false;
@@ -335,7 +343,7 @@ Dsr& find_dsr(Pe& pe, u8 id) {
   }
   Context& context = *pe.context;
   Staging& staging = context.staging;
-  if (run_usual(wafer, pe, type, staging)) {
+  if (!wafer.timing && run_usual(wafer, pe, type, staging)) {
     context.registers[instruction.a] = 1;
     return Outcome::Done;
   }
@@ -344,13 +352,18 @@ Dsr& find_dsr(Pe& pe, u8 id) {
   operation.word = instruction.word;
   open_operands(wafer, pe, staging, operation);
 
-  if (!operation.sends && !operation.fabric_inputs && !operation.fifos) {
+  if (!operation.sends && !operation.fabric_inputs && !operation.fifos &&
+      !(wafer.timing && goes_stepwise(pe, staging, operation))) {
     if (pe.async_reads | pe.async_writes) check_ownership(wafer, pe, operation);
     make_reduction(pe, staging, operation);
     if (type.effect == Effect::Negates) clip_negation(wafer, pe, operation);
+    if (wafer.timing) {
+      charge_operation(wafer, pe, operation);
+    } else {
+      pe.clock += operation.length;
+    }
     std::array<Span, 4> spans;
     run_kernel(wafer, pe, operation, operation.length, spans);
-    pe.clock += operation.length;
     save_addresses(pe, operation);
     if (staging.options.given) {
       read_completions(pe, staging.options, operation);

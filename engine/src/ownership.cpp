@@ -16,7 +16,33 @@ bool still_needs(const Operand& operand, u32 remaining, i64 start, i64 end) {
   return first < count && address < end && address + operand.size > start;
 }
 
+// Bounds on the bytes that an operand has yet to touch.
+std::pair<i64, i64> bytes_ahead(const Pe& pe, const Operand& operand, u32 remaining) {
+  if (remaining > run_length(operand)) {
+    const Variable& variable = pe.program->variables[operand.variable];
+    return {variable.start, variable.end};
+  }
+  const i64 first = operand.address, last = first + i64{operand.stride} * (i64{remaining} - 1);
+  return {std::min(first, last), std::max(first, last) + operand.size};
+}
+
 }  // namespace
+
+bool races_microthread(const Pe& pe, const Operation& operation) {
+  for (unsigned thread : Bits{pe.live_threads}) {
+    const Operation& other = *pe.threads[thread];
+    for (unsigned theirs = 0; theirs < other.type->operands; ++theirs) {
+      if (!in_memory(other.operands[theirs])) continue;
+      const auto [start, end] = bytes_ahead(pe, other.operands[theirs], other.remaining);
+      for (unsigned slot = 0; slot < (theirs ? 1 : operation.type->operands); ++slot) {
+        if (!in_memory(operation.operands[slot])) continue;
+        const auto [low, high] = bytes_ahead(pe, operation.operands[slot], operation.length);
+        if (low < end && start < high) return true;
+      }
+    }
+  }
+  return false;
+}
 
 void claim_memory(Pe& pe, const Operation& operation) {
   for (unsigned slot = 0; slot < operation.type->operands; ++slot) {

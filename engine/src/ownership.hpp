@@ -18,6 +18,9 @@ inline bool too_soon(const Pe& pe, const Operation& started, u32 margin) {
 // Notes the memory that an asynchronous operation has yet to read and write.
 void claim_memory(Pe& pe, const Operation& operation);
 
+// Whether it may use memory that a microthread has yet to use, with one of the two writing.
+bool races_microthread(const Pe& pe, const Operation& operation);
+
 void check_claims(Wafer& wafer, Pe& pe, i64 start, i64 size, bool writes, u32 word);
 
 // Called before the main thread reads or writes `size` bytes of a variable, from `start`.

@@ -27,7 +27,8 @@ struct Buffer {
   };
 
   u32 count;
-  u64 clock;  // When the last one arrived.
+  u32 arrivals;  // In timed mode: see in_flight().
+  u64 clock;     // When the last one arrived.
   std::array<u32, kMaxDepth> payloads;
   std::array<Tag, kMaxDepth> tags;
 

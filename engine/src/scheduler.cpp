@@ -2,6 +2,7 @@
 
 #include "core.hpp"
 #include "tasks.hpp"
+#include "timing.hpp"
 #include "transport.hpp"
 
 namespace photomask {
@@ -12,29 +13,12 @@ constexpr i64 kTurn = 1 << 12, kWindowTurn = 1 << 23;
 constexpr u32 kWindowSide = 3;
 constexpr u64 kSuspectSpin = 1 << 18;
 
-void end_task(Wafer& wafer, Pe& pe) { wafer.contexts.release(std::exchange(pe.context, nullptr)); }
-
-bool waits(Pe& pe) {
-  if (pe.threads[kMainThread]) return true;
-  u8& awaited = pe.context->awaited_thread;
-  if (awaited != kNone && pe.threads[awaited]) return true;
-  awaited = kNone;
-  return false;
-}
-
-[[noreturn]] void spins(const Wafer& wafer, const Pe& pe) {
-  fault(pe, pe.program->code[pe.context->pc].word,
-        text("this PE has run ", wafer.settings.spin_limit,
-             " instructions without sending or receiving a wavelet, and may never stop"),
-        "if it is meant to, raise the limit with PHOTOMASK_SPIN_LIMIT");
-}
-
 // Runs a PE until it has nothing to do or its turn is over.
 void run_pe(Wafer& wafer, Pe& pe) {
   wafer.ready_pes[pe.tile] &= ~bit(pe.tile_bit);
   i64 fuel = wafer.shuffle ? 1 + wafer.shuffle->below(bit(wafer.shuffle->below(10))) : kTurn;
-  while (pe.context ? !waits(pe) : start_next_task(wafer, pe)) {
-    if (pe.spin > wafer.settings.spin_limit) spins(wafer, pe);
+  while (pe.context ? !task_waits(pe) : start_next_task(wafer, pe)) {
+    check_spin(wafer, pe);
     const i64 before = fuel, budget = wafer.budget;
     const Pause pause = run_task(wafer, pe, fuel);
     wafer.budget -= before - fuel;
@@ -67,15 +51,10 @@ std::optional<u32> next_tile(Wafer& wafer, u32 start) {
   return std::nullopt;
 }
 
-Pe& pe_in_tile(Wafer& wafer, u32 tile, unsigned index) {
-  return wafer.pe_at(tile % wafer.tiles_across * kTileSide + index % kTileSide,
-                     tile / wafer.tiles_across * kTileSide + index / kTileSide);
-}
-
 // Gives each ready PE of a tile one turn. Returns whether there was any.
 bool run_tile(Wafer& wafer, u32 tile) {
   if (!wafer.ready_pes[tile] || wafer.stopped) return false;
-  Pe* const corner = &pe_in_tile(wafer, tile, 0);
+  Pe* const corner = &wafer.pe_in_tile(tile, 0);
   for (u64 ahead = ~u64{0}; wafer.ready_pes[tile] & ahead;) {
     const unsigned index = std::countr_zero(wafer.ready_pes[tile] & ahead);
     ahead = ~u64{1} << index;
@@ -132,7 +111,7 @@ bool step_shuffled(Wafer& wafer) {
   if (!wafer.work.empty() && (!tile || random.below(4))) {
     do_work(wafer);
   } else if (tile) {
-    run_pe(wafer, pe_in_tile(wafer, *tile, next_bit(wafer.ready_pes[*tile], random.below(64))));
+    run_pe(wafer, wafer.pe_in_tile(*tile, next_bit(wafer.ready_pes[*tile], random.below(64))));
   } else {
     return false;
   }
@@ -151,7 +130,7 @@ void set_up(Wafer& wafer) {
       fault(pe, kNowhere, "the set-up code does not end");
     end_task(wafer, pe);
     pe.clock = 0;
-    if (pe.activated) wafer.make_ready(pe);
+    if (pe.activated || (wafer.timing && pe.live_threads)) wafer.make_ready(pe);
   }
 }
 
@@ -161,8 +140,9 @@ Status run(Wafer& wafer, i64 budget) {
   if (Pe* pe = std::exchange(wafer.stopped, nullptr)) {
     Context& context = *pe->context;
     context.past_breakpoint = pe->program->code[context.pc].opcode == Opcode::Breakpoint;
-    run_pe(wafer, *pe);
+    if (!wafer.timing) run_pe(wafer, *pe);
   }
+  if (wafer.timing) return run_timed(wafer);
   hurry_suspect(wafer);
   while (wafer.budget > 0 && !wafer.stopped) {
     if (wafer.shuffle ? step_shuffled(wafer) : step_in_order(wafer)) continue;

@@ -9,9 +9,9 @@ constexpr u64 kTaskSwitchCycles = 8;
 constexpr u8 kLongestStreak = 32;
 
 // Ids whose input queue starts with a wavelet for a task. Fills in the colour of each.
-u64 arrivals(Wafer& wafer, const Pe& pe, std::array<u8, kTasks>& colors) {
+u64 arrivals(Wafer& wafer, const Pe& pe, u32 allowed, std::array<u8, kTasks>& colors) {
   u64 ids = 0;
-  for (unsigned color : Bits{pe.arrived}) {
+  for (unsigned color : Bits{pe.arrived & allowed}) {
     const Router& router = wafer.router(pe.index, color);
     const unsigned id = wafer.machine.queues_carry_colors ? router.queue : color;
     if (router.reader || id == kNone) continue;
@@ -82,14 +82,6 @@ unsigned choose_task(Wafer& wafer, Pe& pe, u64 ready, u64 arrived) {
   return pe.last_task;
 }
 
-void start_launch(Wafer& wafer, Pe& pe) {
-  const Launch& launch = *std::exchange(pe.launch, nullptr);
-  Context& context =
-      enter_function(wafer, pe, launch.functions[pe.program - wafer.programs.data()]);
-  std::copy(launch.arguments.begin(), launch.arguments.end(), &context.registers[kFirstArgument]);
-  pe.spin = 0;
-}
-
 }  // namespace
 
 Context& enter_function(Wafer& wafer, Pe& pe, u32 function) {
@@ -105,14 +97,18 @@ Context& enter_function(Wafer& wafer, Pe& pe, u32 function) {
   return context;
 }
 
-bool start_next_task(Wafer& wafer, Pe& pe) {
-  if (pe.launch) {
-    start_launch(wafer, pe);
-    return true;
-  }
+void start_launch(Wafer& wafer, Pe& pe) {
+  const Launch& launch = *std::exchange(pe.launch, nullptr);
+  Context& context =
+      enter_function(wafer, pe, launch.functions[pe.program - wafer.programs.data()]);
+  std::copy(launch.arguments.begin(), launch.arguments.end(), &context.registers[kFirstArgument]);
+  pe.spin = 0;
+}
+
+bool start_ready_task(Wafer& wafer, Pe& pe, u32 allowed) {
   while (true) {
     std::array<u8, kTasks> colors;
-    const u64 arrived = pe.arrived ? arrivals(wafer, pe, colors) : 0;
+    const u64 arrived = pe.arrived ? arrivals(wafer, pe, allowed, colors) : 0;
     const u64 ready = (pe.activated | arrived) & ~pe.blocked;
     if (!ready) return false;
     const unsigned id = choose_task(wafer, pe, ready, arrived);

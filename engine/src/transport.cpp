@@ -1,8 +1,8 @@
 #include "transport.hpp"
 
-#include "burst.hpp"
 #include "compute.hpp"
 #include "operation.hpp"
+#include "routing.hpp"
 
 namespace photomask {
 namespace {
@@ -49,14 +49,6 @@ void pop_inbox(Wafer& wafer, Pe& pe, unsigned color, u32 count) {
 
 // --- Wavelets that move one at a time, a stage at a time: control, and past range filters
 
-bool link_has_room(Wafer& wafer, u32 pe, unsigned color, unsigned side) {
-  bool room = true;
-  for_each_taker(wafer, pe, color, side, [&](unsigned taker) {
-    room &= held(wafer.router(pe, taker).links[side]) < wafer.machine.router_depth;
-  });
-  return room;
-}
-
 void push_link(Wafer& wafer, u32 pe, unsigned side, Wavelet wavelet, u64 clock) {
   for_each_taker(wafer, pe, wavelet.color, side, [&](unsigned taker) {
     wavelet.color = taker;
@@ -65,52 +57,20 @@ void push_link(Wafer& wafer, u32 pe, unsigned side, Wavelet wavelet, u64 clock) 
   });
 }
 
-bool exit_has_room(Wafer& wafer, u32 pe, unsigned color, unsigned side) {
-  const Router& router = wafer.router(pe, color);
-  if (side == kRamp) return held(router.inbox) < input_depth(wafer, router);
-  if (has(router.host_outputs, side)) {
-    const HostPort& port = wafer.host_port(pe, color, side, true);
-    return port.waiting() < port.capacity;
-  }
-  return link_has_room(wafer, wafer.neighbour(pe, side), color, opposite(side));
-}
-
-// The wavelet leaves by the old route, and the switch moves after it.
 bool route_one(Wafer& wafer, Pe& pe, unsigned color, unsigned from) {
   Router& router = wafer.router(pe.index, color);
-  const Wavelet wavelet = router.links[from]->at(0);
   const u64 clock = router.links[from]->clock + 1;
-  u64 exits = router.route.tx;
-  if (wavelet.control && skips_core(wavelet.payload)) exits &= ~(bit(kRamp) | router.host_outputs);
-  Filter* filter = router.filter != kNone && has(router.route.tx, kRamp)
-                       ? &pe.extras().filters[router.filter]
-                       : nullptr;
-  if (filter && !filter->passes(wavelet)) exits &= ~bit(kRamp);
+  const u64 exits = exits_for(pe, router, router.links[from]->at(0));
   for (unsigned side : Bits{exits}) {
     if (!exit_has_room(wafer, pe.index, color, side)) return false;
   }
-
-  pop(wafer, router.links[from], 1);
-  if (filter) filter->count(1, wavelet.control);
-  Wavelet onward{wavelet.payload, u8(color), wavelet.control, false};
-  if (has(exits, kRamp)) {
-    push(wafer, router.inbox, onward, clock);
-    announce(wafer, pe, color);
-  }
-  if (wavelet.control) onward.payload = obey(router, wavelet.payload);
-  if (wavelet.advances_switch) router.switches.advance();
-  for (unsigned side : Bits{exits & ~bit(kRamp)}) {
-    if (has(router.host_outputs, side)) {
-      wafer.host_port(pe.index, color, side, true).words.push_back(wavelet.payload);
-    } else {
-      push_link(wafer, wafer.neighbour(pe.index, side), opposite(side), onward, clock);
+  pass_on(wafer, pe, color, from, exits, [&](unsigned side, Wavelet wavelet) {
+    if (side != kRamp) {
+      return push_link(wafer, wafer.neighbour(pe.index, side), opposite(side), wavelet, clock);
     }
-  }
-  if (router.teardown) {
-    pe.extras().handlers_due |= bit(color);
-    wafer.activate(pe, kTeardownTask);
-  }
-  if (!wavelet.plain()) reroute(wafer, pe, color);
+    push(wafer, router.inbox, wavelet, clock);
+    announce(wafer, pe, color);
+  });
   return true;
 }
 
@@ -130,40 +90,13 @@ bool flush(Wafer& wafer, Burst& burst, Buffer*& buffer) {
 
 bool flush_link(Wafer& wafer, Pe& pe, unsigned color, unsigned side) {
   Router& router = wafer.router(pe.index, color);
-  if (!router.route.tx) {
-    wafer.warn("no exit", {pe.index,
-                           kNowhere,
-                           text("wavelets of colour ", color, " are lost: its route has no .tx"),
-                           {}});
-  }
+  if (!router.route.tx) warn_of_no_exit(wafer, pe, color);
   const bool inspected =
       router.filter != kNone && pe.extras().filters[router.filter].kind == FilterKind::Range;
   if (inspected || !router.links[side]->at(0).plain()) return route_one(wafer, pe, color, side);
   Burst burst(wafer);
   burst.out_of_router(pe.index, color);
   return flush(wafer, burst, router.links[side]);
-}
-
-// Senders into a router with several inputs collide unless one's wavelets all come later, by the
-// clocks that wavelets carry from cause to effect.
-void check_collision(Wafer& wafer, Pe& pe, unsigned color, unsigned side) {
-  const u64 clock = wafer.router(pe.index, color).links[side]->clock;
-  const auto [last_clock, last_side] =
-      std::exchange(pe.extras().last_arrivals[color], {clock, side});
-  if (last_side == side || clock >= last_clock) return;
-  wafer.warn(
-      "collision",
-      {pe.index, kNowhere,
-       text("two senders collide on colour ", color,
-            ": wavelets arrive from two directions at once, which a router leaves undefined"),
-       "give each sender its own colour, or take turns with a switch"});
-}
-
-// With nothing new entering the fabric, far more hops than its queues could account for.
-void check_circling(Wafer& wafer, const Pe& pe, unsigned color) {
-  if (++wafer.unseen_hops < bit(22) + 1024 * wafer.pes.size()) return;
-  fault(pe, kNowhere, text("wavelets of colour ", color, " go round in a circle for ever"),
-        "look for routes that lead back to a router that they came from");
 }
 
 void work_router(Wafer& wafer, Pe& pe, unsigned color) {
@@ -202,63 +135,14 @@ void work_feed(Wafer& wafer, u32 pe, unsigned color, unsigned side) {
 
 // --- Operations as sources and as readers of their input queues
 
-u32 per_wavelet(const Operand& operand) { return operand.flags & flag::kPacked ? 2 : 1; }
-u32 wavelets_for(const Operand& operand, u32 elements) {
-  return operand.flags & flag::kPacked ? (elements + 1) / 2 : elements;
-}
-
-// An operation with `.on_control` stops at a control wavelet. Any other takes it as data.
-u32 usable_wavelets(const Operation& operation, const Buffer* inbox) {
-  return inbox && operation.ends_on_control ? inbox->plain_run() : held(inbox);
-}
-
-// The wavelet stays in its queue, to start its control task or to be read off.
-bool ended_by_control(Wafer& wafer, Pe& pe, Operation& operation) {
-  for (unsigned slot : Bits{operation.fabric_inputs}) {
-    const Operand& input = operation.operands[slot];
-    const Buffer* inbox = wafer.router(pe.index, input.color).inbox;
-    if (!inbox || !inbox->at(0).control) continue;
-    finish(wafer, pe, operation, operation.on_control);
-    return true;
-  }
-  return false;
-}
-
-// Computes `count` elements from what is in the input queues.
-const u8* compute_queued(Wafer& wafer, Pe& pe, Operation& operation, u32 count) {
-  std::array<std::array<u32, kMaxDepth>, 4> payloads;
-  std::array<const u8*, 4> inputs{};
-  for (unsigned slot : Bits{operation.fabric_inputs}) {
-    const Operand& input = operation.operands[slot];
-    const Buffer& inbox = *wafer.router(pe.index, input.color).inbox;
-    const u32 wavelets = wavelets_for(input, count);
-    payloads[slot] = inbox.payloads;
-    for (u32 i = 0; input.flags & flag::kControlTransform && i < wavelets; ++i) {
-      u32& payload = payloads[slot][i];
-      payload = inbox.at(i).control
-                    ? (payload | kControlMark) ^ (pe.extras().control_mask & 63) << 16
-                    : payload & ~kControlMark;
-    }
-    inputs[slot] = reinterpret_cast<const u8*>(payloads[slot].data());
-    operation.clock = std::max(operation.clock, inbox.clock);
-    pop_inbox(wafer, pe, input.color, wavelets);
-  }
-  return compute(wafer, pe, operation, count, inputs, wafer.burst_storage[0].data());
-}
-
 // Sends one wavelet that may be a control wavelet or may advance the switch.
 bool send_one(Wafer& wafer, Pe& pe, Operation& operation, u32 count) {
   const Operand& output = operation.operands[0];
   if (held(pe.outputs[output.queue]) == wafer.machine.output_depths[output.queue]) return false;
   const u32 payload =
       load<u32>(compute_queued(wafer, pe, operation, std::min(count, per_wavelet(output))));
-  Wavelet wavelet{payload, output.color, bool(output.flags & flag::kControl),
-                  output.flags & flag::kAdvanceSwitch && !operation.remaining};
-  if (output.flags & flag::kControlTransform && (payload & kControlMark) == kControlMark) {
-    wavelet.payload &= ~kControlMark;
-    wavelet.control = true;
-  }
-  push(wafer, pe.outputs[output.queue], wavelet, operation.clock);
+  push(wafer, pe.outputs[output.queue], outgoing(output, payload, !operation.remaining),
+       operation.clock);
   wafer.work.push_back({pe.index, Work::Output, output.queue});
   return true;
 }
@@ -355,7 +239,79 @@ void work_output(Wafer& wafer, Pe& pe, u8 queue) {
 
 }  // namespace
 
+// Senders into a router with several inputs collide unless one's wavelets all come later, by the
+// clocks that wavelets carry from cause to effect.
+void check_collision(Wafer& wafer, Pe& pe, unsigned color, unsigned side) {
+  const u64 clock = wafer.router(pe.index, color).links[side]->clock;
+  const auto [last_clock, last_side] =
+      std::exchange(pe.extras().last_arrivals[color], {clock, side});
+  if (last_side == side || clock >= last_clock) return;
+  wafer.warn(
+      "collision",
+      {pe.index, kNowhere,
+       text("two senders collide on colour ", color,
+            ": wavelets arrive from two directions at once, which a router leaves undefined"),
+       "give each sender its own colour, or take turns with a switch"});
+}
+
+// With nothing new entering the fabric, far more hops than its queues could account for.
+void check_circling(Wafer& wafer, const Pe& pe, unsigned color) {
+  if (++wafer.unseen_hops < bit(22) + 1024 * wafer.pes.size()) return;
+  fault(pe, kNowhere, text("wavelets of colour ", color, " go round in a circle for ever"),
+        "look for routes that lead back to a router that they came from");
+}
+
+void warn_of_no_exit(Wafer& wafer, const Pe& pe, unsigned color) {
+  wafer.warn("no exit", {pe.index,
+                         kNowhere,
+                         text("wavelets of colour ", color, " are lost: its route has no .tx"),
+                         {}});
+}
+
+bool ended_by_control(Wafer& wafer, Pe& pe, Operation& operation) {
+  for (unsigned slot : Bits{operation.fabric_inputs}) {
+    const Operand& input = operation.operands[slot];
+    const Buffer* inbox = wafer.router(pe.index, input.color).inbox;
+    if (!inbox || !inbox->at(0).control) continue;
+    finish(wafer, pe, operation, operation.on_control);
+    return true;
+  }
+  return false;
+}
+
+const u8* compute_queued(Wafer& wafer, Pe& pe, Operation& operation, u32 count) {
+  std::array<std::array<u32, kMaxDepth>, 4> payloads;
+  std::array<const u8*, 4> inputs{};
+  for (unsigned slot : Bits{operation.fabric_inputs}) {
+    const Operand& input = operation.operands[slot];
+    const Buffer& inbox = *wafer.router(pe.index, input.color).inbox;
+    const u32 wavelets = wavelets_for(input, count);
+    payloads[slot] = inbox.payloads;
+    for (u32 i = 0; input.flags & flag::kControlTransform && i < wavelets; ++i) {
+      u32& payload = payloads[slot][i];
+      payload = inbox.at(i).control
+                    ? (payload | kControlMark) ^ (pe.extras().control_mask & 63) << 16
+                    : payload & ~kControlMark;
+    }
+    inputs[slot] = reinterpret_cast<const u8*>(payloads[slot].data());
+    operation.clock = std::max(operation.clock, inbox.clock);
+    pop_inbox(wafer, pe, input.color, wavelets);
+  }
+  return compute(wafer, pe, operation, count, inputs, wafer.burst_storage[0].data());
+}
+
+Wavelet outgoing(const Operand& output, u32 payload, bool last) {
+  Wavelet wavelet{payload, output.color, bool(output.flags & flag::kControl),
+                  output.flags & flag::kAdvanceSwitch && last};
+  if (output.flags & flag::kControlTransform && (payload & kControlMark) == kControlMark) {
+    wavelet.payload &= ~kControlMark;
+    wavelet.control = true;
+  }
+  return wavelet;
+}
+
 void begin_transfer(Wafer& wafer, Pe& pe, Operation& operation) {
+  if (wafer.timing) return;
   const u8 thread = operation.thread;
   if (wafer.shuffle && thread != kMainThread)
     return wafer.work.push_back({pe.index, Work::Thread, thread});
@@ -383,6 +339,7 @@ void do_work(Wafer& wafer) {
 }
 
 void drain(Wafer& wafer) {
+  if (wafer.timing) return;
   // It may overspend a little, so that a task sees the same fabric wherever a run is cut.
   constexpr i64 kOverdraft = 1 << 20;
   while (!wafer.work.empty() && wafer.budget > -kOverdraft) do_work(wafer);

@@ -7,6 +7,30 @@
 
 namespace photomask {
 
+inline u32 per_wavelet(const Operand& operand) { return operand.flags & flag::kPacked ? 2 : 1; }
+inline u32 wavelets_for(const Operand& operand, u32 elements) {
+  return operand.flags & flag::kPacked ? (elements + 1) / 2 : elements;
+}
+
+// An operation with `.on_control` stops at a control wavelet. Any other takes it as data.
+inline u32 usable_wavelets(const Operation& operation, const Buffer* inbox) {
+  return inbox && operation.ends_on_control ? inbox->plain_run() : held(inbox);
+}
+
+// Ends an operation with `.on_control` if a control wavelet is next. The wavelet stays in its
+// queue, to start its control task or to be read off.
+bool ended_by_control(Wafer& wafer, Pe& pe, Operation& operation);
+// Computes `count` elements from what is in the input queues.
+const u8* compute_queued(Wafer& wafer, Pe& pe, Operation& operation, u32 count);
+// The wavelet that carries one result, which may be the operation's last.
+Wavelet outgoing(const Operand& output, u32 payload, bool last);
+
+void check_collision(Wafer& wafer, Pe& pe, unsigned color, unsigned side);
+void check_circling(Wafer& wafer, const Pe& pe, unsigned color);
+void warn_of_no_exit(Wafer& wafer, const Pe& pe, unsigned color);
+
+// In timed mode only the clock moves wavelets, and begin_transfer() and drain() do nothing.
+
 // Moves what it can for an operation that has just started.
 void begin_transfer(Wafer& wafer, Pe& pe, Operation& operation);
 

@@ -61,12 +61,18 @@ struct LogRecord {
   u64 clock, kind, value;
 };
 
+struct Timing;
+
 struct Wafer {
   Wafer(Machine machine, const std::vector<ProgramImage>& images, const i32* program_of, u32 width,
         u32 height, Settings settings);
   Wafer(const Wafer&) = delete;
 
   Pe& pe_at(u32 x, u32 y);
+  Pe& pe_in_tile(u32 tile, unsigned index) {
+    return pe_at(tile % tiles_across * kTileSide + index % kTileSide,
+                 tile / tiles_across * kTileSide + index / kTileSide);
+  }
   std::pair<int, int> coordinates(u32 index) const {
     return {int(index % pitch) - 1, int(index / pitch) - 1};
   }
@@ -123,6 +129,7 @@ struct Wafer {
   Pe* suspect = nullptr;      // The PE that looks most likely to be spinning.
   std::optional<Random> shuffle;
   Pe* stopped = nullptr;  // At a breakpoint.
+  std::shared_ptr<Timing> timing;  // Null in fast mode.
 
   Pool<Buffer> buffers;
   Pool<Operation> operations;

@@ -1,5 +1,16 @@
 """The wafers as data."""
 
+from photomask.machine.costs import Costs
 from photomask.machine.description import MACHINES, WSE2, WSE3, Machine, MemcpyReserve
+from photomask.machine.overrides import read_costs, with_costs
 
-__all__ = ["MACHINES", "WSE2", "WSE3", "Machine", "MemcpyReserve"]
+__all__ = [
+    "MACHINES",
+    "WSE2",
+    "WSE3",
+    "Costs",
+    "Machine",
+    "MemcpyReserve",
+    "read_costs",
+    "with_costs",
+]

@@ -6,7 +6,9 @@ not published; this file is the one place where they are decided.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+
+from photomask.machine.costs import WSE2_COSTS, WSE3_COSTS, Costs
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Machine:
     queues_carry_colors: bool
     fabric_sources_per_operation: int
     memcpy: MemcpyReserve
+    costs: Costs = field(hash=False)
     colors: int = 24
     task_ids: int = 64
     microthreads: int = 8
@@ -75,6 +78,7 @@ WSE2 = Machine(
     queues_carry_colors=False,
     fabric_sources_per_operation=2,
     memcpy=MemcpyReserve(),
+    costs=WSE2_COSTS,
 )
 
 WSE3 = Machine(
@@ -87,6 +91,7 @@ WSE3 = Machine(
     queues_carry_colors=True,
     fabric_sources_per_operation=1,
     memcpy=replace(MemcpyReserve(), input_queues=frozenset({0, 1})),
+    costs=WSE3_COSTS,
 )
 
 MACHINES = {machine.name: machine for machine in (WSE2, WSE3)}

@@ -14,7 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from photomask.errors import PhotomaskError
-from photomask.sdk.settings import SHUFFLE_VARIABLE
+from photomask.machine import read_costs
+from photomask.sdk.settings import COSTS_VARIABLE, SHUFFLE_VARIABLE, TIMED_VARIABLE
 
 _DEBUG_SHELL = """\
 if [ "$1" = compile ]; then shift; {cslc}; fi
@@ -32,7 +33,9 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SIGNALLED = 128
 
 
-def run_command(argv: list[str], shuffle: int | None = None) -> int:
+def run_command(
+    argv: list[str], shuffle: int | None = None, timed: bool = False, costs: Path | None = None
+) -> int:
     """Run `argv` with the stand-ins first on its search paths, and return its exit status."""
     if not argv:
         raise PhotomaskError("no command to run", remedy="try: photomask sdk bash commands.sh")
@@ -40,6 +43,11 @@ def run_command(argv: list[str], shuffle: int | None = None) -> int:
         environment = _install(Path(folder))
         if shuffle is not None:
             environment[SHUFFLE_VARIABLE] = str(shuffle)
+        if timed:
+            environment[TIMED_VARIABLE] = "1"
+        if costs:
+            read_costs(costs)
+            environment[COSTS_VARIABLE] = str(costs.absolute())
         # A terminal signals every process of its job, and only that job may read it. Without
         # one, a group of its own lets us stop the command together with all that it started.
         own_group = not os.isatty(0)

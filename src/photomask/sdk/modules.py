@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType, TracebackType
+from typing import Any
 
 from photomask.errors import PhotomaskError
+from photomask.machine import read_costs
 from photomask.sdk import settings
 from photomask.sdk.settings import Peek, Settings
 
 
 @contextmanager
 def stand_ins(
-    shuffle: int | None = None, on_tick: Callable[[Peek], None] | None = None
+    shuffle: int | None = None,
+    on_tick: Callable[[Peek], None] | None = None,
+    timed: bool = False,
+    costs: Mapping[str, Any] | None = None,
 ) -> Iterator[None]:
     """Make `import cerebras.sdk...` find our modules inside the block.
 
     A runtime made inside keeps these settings. While it runs it calls `on_tick(peek)` a few times
-    a second, where `peek(name, x, y)` gives the bytes of an exported symbol.
+    a second, where `peek(name, x, y)` gives the bytes of an exported symbol. A `timed` one
+    counts cycles, with `costs` in place of the machine's own.
     """
     displaced = _remove_vendor_modules()
-    settings.active.append(Settings(shuffle, on_tick))
+    settings.active.append(Settings(shuffle, on_tick, timed, costs))
     try:
         sys.modules.update(_build_modules())
         yield
@@ -51,7 +58,10 @@ def adopt_process() -> None:
 
     sys.excepthook = report
     shuffle = settings.environment_number(settings.SHUFFLE_VARIABLE)
-    settings.active.append(Settings(shuffle, standalone=True))
+    timed = bool(settings.environment_number(settings.TIMED_VARIABLE))
+    path = os.environ.get(settings.COSTS_VARIABLE)
+    costs = read_costs(Path(path)) if path else None
+    settings.active.append(Settings(shuffle, timed=timed, costs=costs, standalone=True))
     sys.modules.update(_build_modules())
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from photomask.isa.encoding import decode
 from photomask.isa.image import FabricImage, Program
+from photomask.machine import MACHINES, with_costs
 from photomask.progress import Progress, warn
 from photomask.sdk import symbols
 from photomask.sdk.build import show_warnings
@@ -34,9 +35,11 @@ class Task:
 class Session:
     def __init__(self, image: FabricImage, settings: Settings) -> None:
         limit = environment_number(SPIN_LIMIT_VARIABLE)
-        self.simulator = Simulator(
-            image, settings.shuffle, DEFAULT_SPIN_LIMIT if limit is None else limit
-        )
+        spin_limit = DEFAULT_SPIN_LIMIT if limit is None else limit
+        machine = MACHINES.get(image.machine)
+        if machine and settings.costs:
+            machine = with_costs(machine, settings.costs)
+        self.simulator = Simulator(image, settings.shuffle, spin_limit, machine, settings.timed)
         self._settings = settings
         self._log = SimLog(Path("sim.log").absolute(), always=settings.standalone)
         self._deliveries: deque[tuple[Command, Callable[[], None]]] = deque()

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from photomask.errors import PhotomaskError
 
+COSTS_VARIABLE = "PHOTOMASK_COSTS"
 SHUFFLE_VARIABLE = "PHOTOMASK_SHUFFLE"
 SPIN_LIMIT_VARIABLE = "PHOTOMASK_SPIN_LIMIT"
 STRICT_VARIABLE = "PHOTOMASK_STRICT"
+TIMED_VARIABLE = "PHOTOMASK_TIMED"
 
 Peek = Callable[[str, int, int], bytes]
 
@@ -19,6 +22,8 @@ Peek = Callable[[str, int, int], bytes]
 class Settings:
     shuffle: int | None = None
     on_tick: Callable[[Peek], None] | None = None
+    timed: bool = False
+    costs: Mapping[str, Any] | None = None
     # The script has the process to itself: show progress, and always leave a sim.log.
     standalone: bool = False
 

@@ -2,6 +2,7 @@
 
 from photomask.simulator.commands import Command, Rectangle
 from photomask.simulator.debugger import Debugger, Stop
+from photomask.simulator.profile import Profile
 from photomask.simulator.simulator import DEFAULT_SPIN_LIMIT, LogRecord, Simulator
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "Command",
     "Debugger",
     "LogRecord",
+    "Profile",
     "Rectangle",
     "Simulator",
     "Stop",

@@ -1,13 +1,13 @@
 """The C++ core. Anything out of range raises ValueError."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from photomask.isa.image import ColorConfig, Program
-from photomask.machine import Machine
+from photomask.machine import Costs, Machine
 
 # x, y, width, height.
 _Region: TypeAlias = tuple[int, int, int, int]
@@ -15,6 +15,8 @@ _Region: TypeAlias = tuple[int, int, int, int]
 _Report: TypeAlias = tuple[int, int, int | None, str, str, int | None]
 
 class Engine:
+    TICKS_PER_CYCLE: ClassVar[int]
+
     def __init__(
         self,
         machine: Machine,
@@ -35,6 +37,14 @@ class Engine:
     def run(self, budget: int, /) -> tuple[int, _Report | None]: ...
     def set_breakpoints(self, program: int, sorted_words: Sequence[int], /) -> None: ...
     def stopped(self) -> tuple[int, int] | None: ...
+
+    # Timed mode, which starts before set_up. Ticks are by program and word.
+    def start_timing(
+        self, costs: Costs, simd_widths: Sequence[int], ticks: Sequence[Sequence[int]], /
+    ) -> None: ...
+    def cycles(self) -> int: ...
+    def ticks_spent(self) -> list[list[int]]: ...
+    def read_activity(self, counts: NDArray[np.uint64], /) -> None: ...
 
     # The host. A side is the bit number of a Direction; arrays hold an equal share for each PE.
     def copy(

@@ -10,16 +10,17 @@ from photomask.errors import PhotomaskError
 from photomask.isa.image import ColorConfig, Direction, FabricImage, Route
 from photomask.isa.table import OPCODES
 from photomask.isa.vector import VECTOR_OPERATIONS
-from photomask.machine import Machine
+from photomask.machine import Costs, Machine
 from photomask.machine.floats import FORMATS
 from photomask.simulator._engine import Engine
+from photomask.simulator.pricing import instruction_cycles
 
 # The host reaches each PE's streaming colours from here, as if it were the neighbour.
 STREAM_SIDE = Direction.NORTH
 
 
 def load_engine(
-    image: FabricImage, machine: Machine, shuffle: int | None, spin_limit: int
+    image: FabricImage, machine: Machine, shuffle: int | None, spin_limit: int, timed: bool
 ) -> Engine:
     try:
         half = FORMATS[image.fp16_format]
@@ -34,6 +35,8 @@ def load_engine(
             min(spin_limit, 2**63),
             os.environ.get("PHOTOMASK_PORTABLE") == "1",
         )
+        if timed:
+            _start_timing(engine, image, machine.costs)
         routes = {
             color: np.ascontiguousarray(grid, np.int32) for color, grid in image.routes.items()
         }
@@ -44,7 +47,7 @@ def load_engine(
         ):
             everywhere = np.zeros(image.program_of.shape, np.int32)
             engine.load_routes(dict.fromkeys(colors, everywhere), [ColorConfig(route)])
-    except (KeyError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError) as error:
         raise PhotomaskError(
             f"this compiled program cannot be simulated: {error}", remedy="compile it again"
         ) from None
@@ -53,3 +56,12 @@ def load_engine(
             f"this computer has too little memory for {image.width} by {image.height} PEs"
         ) from None
     return engine
+
+
+def _start_timing(engine: Engine, image: FabricImage, costs: Costs) -> None:
+    ticks = [
+        [round(cycles * Engine.TICKS_PER_CYCLE) for cycles in instruction_cycles(program, costs)]
+        for program in image.programs
+    ]
+    widths = [costs.simd_widths.get(operation.name, 1) for operation in VECTOR_OPERATIONS]
+    engine.start_timing(costs, widths, ticks)

@@ -25,6 +25,7 @@ from photomask.simulator.commands import (
 )
 from photomask.simulator.diagnosis import explain_stall, leftover_warning
 from photomask.simulator.loading import STREAM_SIDE, load_engine
+from photomask.simulator.profile import Profile, read_profile
 from photomask.simulator.state import Inspector, PeState, RouterState
 
 DEFAULT_SPIN_LIMIT = 1_000_000_000
@@ -58,6 +59,7 @@ class Simulator:
     """Commands queue in order, and nothing runs until `wait`, `poll` or `settle`.
 
     Arrays have shape (height, width, n), and their dtype, uint16 or uint32, is the element's width.
+    A `timed` run counts cycles, at the costs in the machine's description.
     """
 
     def __init__(
@@ -66,6 +68,7 @@ class Simulator:
         shuffle: int | None = None,
         spin_limit: int = DEFAULT_SPIN_LIMIT,
         machine: Machine | None = None,
+        timed: bool = False,
     ) -> None:
         if machine is None and image.machine not in MACHINES:
             raise PhotomaskError(f"this program is for an unknown machine, {image.machine}")
@@ -73,8 +76,9 @@ class Simulator:
             raise PhotomaskError(f"the spin limit must be positive, not {spin_limit}")
         self.image = image
         self.machine = machine or MACHINES[image.machine]
+        self.timed = timed
         self.warnings: list[str] = []
-        self._engine = load_engine(image, self.machine, shuffle, spin_limit)
+        self._engine = load_engine(image, self.machine, shuffle, spin_limit, timed)
         self._wafer = Inspector(image, self._engine)
         self._queued: deque[Command] = deque()
         self._running: list[Command] = []
@@ -167,6 +171,12 @@ class Simulator:
         self._wafer.program(x, y)
         self._check_color(color)
         return self._wafer.router(x, y, color)
+
+    def profile(self) -> Profile:
+        """The cycles of a timed run so far, and what each PE, link and source line took."""
+        if not self.timed:
+            raise PhotomaskError("only a timed run counts cycles", remedy="pass timed=True")
+        return read_profile(self.image, self._engine)
 
     def take_log(self) -> list[LogRecord]:
         """The records that PEs have logged since the last call."""

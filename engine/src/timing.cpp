@@ -1,0 +1,156 @@
+#include "timing.hpp"
+
+#include "burst.hpp"
+
+namespace photomask {
+namespace {
+
+// Against the run's budget, in instructions.
+constexpr i64 kTurnCost = 8;
+
+Witness witness_of(Opcode opcode) {
+  switch (opcode) {
+      // clang-format off
+    case Opcode::Load: case Opcode::Load8: case Opcode::Load16: case Opcode::Load32:
+    case Opcode::Store: case Opcode::Store16: case Opcode::Store32: case Opcode::Copy:
+    case Opcode::Activate: case Opcode::Block: case Opcode::Unblock:
+    case Opcode::OperandStored: case Opcode::OperandDsr: case Opcode::LoadDsr: case Opcode::Length:
+    case Opcode::BlockThread: case Opcode::UnblockThread:
+    case Opcode::FifoReadLength: case Opcode::FifoWriteLength:
+      return Witness::Microthreads;
+    case Opcode::Vector: case Opcode::Take: case Opcode::Put:
+    case Opcode::FlushInput: case Opcode::FlushOutput: case Opcode::GetConfig:
+    case Opcode::SetConfig: case Opcode::Clock: case Opcode::Log: case Opcode::CommandDone:
+      return Witness::Fabric;
+    // clang-format on
+    default:
+      return Witness::Nobody;
+  }
+}
+
+Costs checked_costs(const Wafer& wafer, Costs costs) {
+  auto within = [](u32 value, u32 low, u32 high) { return low <= value && value <= high; };
+  require(within(costs.send_latency, 2, kMaxLatency) && within(costs.hop_latency, 1, kMaxLatency) &&
+              within(costs.receive_latency, 1, kMaxLatency),
+          "a latency is out of range");
+  require(costs.task_switch_ticks >= kTicksPerCycle, "a task switch takes at least a cycle");
+  require(std::has_single_bit(costs.banks) && within(costs.banks, 2, kMaxBanks),
+          "memory has 2, 4 or 8 banks");
+  require(costs.simd_widths.size() == wafer.vector_operations.size() &&
+              std::all_of(costs.simd_widths.begin(), costs.simd_widths.end(),
+                          [&](u8 width) { return within(width, 1, kMaxSimdWidth); }),
+          "a SIMD width is out of range");
+  require(costs.ticks.size() == wafer.programs.size(), "each program needs its costs");
+  return costs;
+}
+
+// The shared code says what may be able to move as it does for fast mode.
+void wake_for_work(Wafer& wafer) {
+  Timing& timing = *wafer.timing;
+  for (const Work& work : wafer.work) {
+    if (work.type == Work::Feed) timing.routers[work.pe].feeding |= bit(work.id);
+    if (work.type == Work::Thread) {
+      timing.wake_core(work.pe, timing.now);
+    } else {
+      timing.wake_router(work.pe, timing.now);
+    }
+  }
+  wafer.work.clear();
+}
+
+// A launch spreads from the north-west corner at the speed of a wavelet.
+void wake_for_host(Wafer& wafer) {
+  Timing& timing = *wafer.timing;
+  for (u32 tile = 0; tile < wafer.ready_pes.size(); ++tile) {
+    for (unsigned index : Bits{std::exchange(wafer.ready_pes[tile], 0)}) {
+      const Pe& pe = wafer.pe_in_tile(tile, index);
+      const auto [x, y] = wafer.coordinates(pe.index);
+      timing.cores[pe.index].launch_arrives = timing.now + timing.costs.hop_latency * (x + y);
+      timing.wake_core(pe.index, timing.now);
+    }
+  }
+  wake_for_work(wafer);
+}
+
+void end_turn(Wafer& wafer, const Pe& pe) {
+  wafer.budget -= kTurnCost;
+  if (!wafer.work.empty()) wake_for_work(wafer);
+  if (pe.program && std::exchange(wafer.ready_pes[pe.tile], 0)) {
+    wafer.timing->wake_core(pe.index, wafer.timing->now + 1);
+  }
+}
+
+}  // namespace
+
+std::optional<u32> Calendar::take(u64 now) {
+  std::vector<u32>& today = near_[now % kNear];
+  for (; !far_.empty() && far_.top().first == now; far_.pop()) today.push_back(far_.top().second);
+  while (!today.empty()) {
+    const u32 agent = today.back();
+    today.pop_back();
+    if (due_[agent] != now) continue;
+    due_[agent] = kNever;
+    filled_ |= bit(now % kNear);
+    return agent;
+  }
+  filled_ &= ~bit(now % kNear);
+  return std::nullopt;
+}
+
+Timing::Timing(const Wafer& wafer, Costs given)
+    : costs(checked_costs(wafer, std::move(given))),
+      ramp_latency(std::min<u32>(wafer.machine.router_depth, costs.send_latency - 1)),
+      queue_latency(costs.send_latency - ramp_latency),
+      cores(wafer.pes.size()),
+      routers(wafer.pes.size()),
+      core_calendar(wafer.pes.size()),
+      router_calendar(wafer.pes.size()),
+      activity(wafer.pes.size()) {
+  for (const Program& program : wafer.programs) {
+    const std::vector<u32>& ticks = costs.ticks[prices.size()];
+    std::vector<Price>& own = prices.emplace_back();
+    for (const Instruction& instruction : program.code) {
+      require(instruction.word < ticks.size(), "an instruction has no cost");
+      own.push_back({ticks[instruction.word], witness_of(instruction.original)});
+    }
+    ticks_spent.emplace_back(ticks.size());
+  }
+}
+
+void start_timing(Wafer& wafer, Costs costs) {
+  wafer.timing = std::make_shared<Timing>(wafer, std::move(costs));
+  for (size_t i = 0; i < wafer.vector_operations.size(); ++i) {
+    wafer.vector_operations[i].simd_width = wafer.timing->costs.simd_widths[i];
+  }
+}
+
+Status run_timed(Wafer& wafer) {
+  Timing& timing = *wafer.timing;
+  wake_for_host(wafer);
+  while (wafer.budget > 0) {
+    // Room that is freed may be filled in the same cycle, so a cycle can take several rounds.
+    const u64 now =
+        std::min(timing.core_calendar.next(timing.now), timing.router_calendar.next(timing.now));
+    if (now == kNever) return Status::Quiet;
+    timing.now = now;
+    while (const std::optional<u32> index = timing.core_calendar.take(now)) {
+      timing.wake_core(*index, run_core(wafer, wafer.pes[*index]));
+      end_turn(wafer, wafer.pes[*index]);
+      if (wafer.stopped) return Status::Breakpoint;
+    }
+    while (const std::optional<u32> index = timing.router_calendar.take(now)) {
+      timing.wake_router(*index, run_router(wafer, wafer.pes[*index]));
+      end_turn(wafer, wafer.pes[*index]);
+    }
+  }
+  return Status::Busy;
+}
+
+void push_timed(Wafer& wafer, Buffer*& buffer, Wavelet wavelet, u64 arrival) {
+  const u64 gap = buffer ? arrival - buffer->clock : kNever;
+  const u32 earlier = gap < 32 ? buffer->arrivals << gap : 0;
+  push(wafer, buffer, wavelet, arrival);
+  buffer->arrivals = earlier | 1;
+}
+
+}  // namespace photomask

@@ -1,0 +1,178 @@
+// Timed mode: the second clock. Operations, routes and queues mean what they do in fast mode, but
+// each PE's core and router act a cycle at a time, and sleep while they have nothing to do.
+#pragma once
+
+#include <queue>
+
+#include "scheduler.hpp"
+
+namespace photomask {
+
+// Instruction costs are averages over what the vendor's compiler emits, so they have fractions.
+constexpr u32 kTicksPerCycle = 16;
+constexpr u32 kMaxLatency = 31, kMaxBanks = 8, kMaxSimdWidth = 16;
+constexpr u64 kNever = ~u64{0};
+
+// From photomask.machine.Costs. In cycles, unless the name says otherwise.
+struct Costs {
+  u32 task_switch_ticks, wake_up, microthread_start, shortest_operation;
+  u32 send_latency, hop_latency, receive_latency;
+  u32 banks, write_conflict_stride;
+  bool shared_datapath, rereads_repeated_operand;
+  std::vector<u8> simd_widths;          // By vector operation.
+  std::vector<std::vector<u32>> ticks;  // By program and word.
+};
+
+// Who else can tell when an instruction runs.
+enum class Witness : u8 { Nobody, Microthreads, Fabric };
+
+struct Price {
+  u32 ticks;
+  Witness witness;
+};
+
+// What a PE has done so far. The order is that of photomask.simulator.profile.
+struct Activity {
+  u64 busy = 0, stalled = 0;
+  std::array<u64, kSides> exits{};  // Wavelets that left its router by each side.
+  u64 sent = 0;                     // Wavelets that went from its core to its router.
+};
+
+struct TimedCore {
+  u64 resume = 0;      // The main thread does nothing more before this cycle,
+  u64 busy_until = 0;  // and wants the datapath until this one.
+  u64 owed = 0;        // Ticks of instructions that it has run ahead of the clock.
+  u64 datapath_free = 0;
+  u64 launch_arrives = 0;
+  u64 waiting_since = kNever;  // With an operation in progress.
+  std::array<u64, kMicrothreads + 1> thread_free{};
+  u8 last_thread = kMainThread;
+  bool paid = false;  // The next instruction is already counted.
+};
+
+struct TimedRouter {
+  u64 cycle = kNever;
+  u32 occupied = 0;  // Colours that may have wavelets to route,
+  u32 feeding = 0;   // and those that the host may have wavelets for.
+  // In `cycle`: the exits that have carried a wavelet, and the entries from the core and the host.
+  u8 used_exits = 0, used_entries = 0;
+  u8 blocked_exits = 0;  // It waits for room beyond these.
+  u8 queued = 0;         // Output queues that hold wavelets.
+  u8 last_color = 0, last_queue = 0;
+};
+
+// When each of a set of agents next acts. Only its earliest wish is kept, so an agent that acts
+// must look at all that it waits for.
+class Calendar {
+ public:
+  explicit Calendar(size_t agents) : due_(agents, kNever) {}
+
+  void wake(u32 agent, u64 cycle, u64 now) {
+    if (cycle >= due_[agent]) return;
+    due_[agent] = cycle;
+    if (cycle - now >= kNear) return far_.emplace(cycle, agent);
+    near_[cycle % kNear].push_back(agent);
+    filled_ |= bit(cycle % kNear);
+  }
+  // The first cycle from `now` on in which an agent may be due, or kNever.
+  u64 next(u64 now) const {
+    const u64 soon = filled_ ? now + std::countr_zero(std::rotr(filled_, now % kNear)) : kNever;
+    return far_.empty() ? soon : std::min(soon, far_.top().first);
+  }
+  std::optional<u32> take(u64 now);
+
+ private:
+  static constexpr u64 kNear = 64;
+  using Entry = std::pair<u64, u32>;
+
+  std::vector<u64> due_;
+  std::array<std::vector<u32>, kNear> near_;
+  u64 filled_ = 0;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> far_;
+};
+
+struct Timing {
+  Timing(const Wafer& wafer, Costs costs);
+
+  void wake_core(u32 pe, u64 cycle) { core_calendar.wake(pe, cycle, now); }
+  void wake_router(u32 pe, u64 cycle) { router_calendar.wake(pe, cycle, now); }
+
+  const Costs costs;
+  // `send_latency` is spent partly in the output queue and partly on the ramp.
+  const u32 ramp_latency, queue_latency;
+  u64 now = 0;
+  std::vector<TimedCore> cores;
+  std::vector<TimedRouter> routers;
+  Calendar core_calendar, router_calendar;
+  std::vector<std::vector<Price>> prices;  // By program and instruction.
+
+  std::vector<Activity> activity;
+  std::vector<std::vector<u64>> ticks_spent;  // By program and word, over all of its PEs.
+};
+
+inline size_t program_index(const Wafer& wafer, const Pe& pe) {
+  return pe.program - wafer.programs.data();
+}
+
+// Call before set_up().
+void start_timing(Wafer& wafer, Costs costs);
+// Goes on until the wafer's budget is spent, or nothing more can happen.
+Status run_timed(Wafer& wafer);
+
+// What one PE does in the present cycle. Each returns when it should next be looked at.
+u64 run_core(Wafer& wafer, Pe& pe);
+u64 run_router(Wafer& wafer, Pe& pe);
+
+// Counts an operation on memory alone against the main thread, before it is computed in one go.
+void charge_operation(Wafer& wafer, Pe& pe, const Operation& operation);
+
+// Counts the main thread's instructions. It runs ahead of the clock while nobody could tell.
+class Meter {
+ public:
+  Meter(Wafer& wafer, Pe& pe)
+      : pe_(pe),
+        core_(wafer.timing->cores[pe.index]),
+        prices_(wafer.timing->prices[program_index(wafer, pe)].data()),
+        spent_(wafer.timing->ticks_spent[program_index(wafer, pe)].data()) {}
+
+  // Returns false if the instruction must wait for the clock.
+  bool admit(u32 index, const Instruction& instruction) {
+    const Price price = prices_[index];
+    if (!std::exchange(core_.paid, false)) {
+      core_.owed += price.ticks;
+      spent_[instruction.word] += price.ticks;
+    }
+    const Witness present = pe_.live_threads ? Witness::Microthreads : Witness::Fabric;
+    core_.paid = core_.owed >= kTicksPerCycle && price.witness >= present;
+    return !core_.paid;
+  }
+
+ private:
+  const Pe& pe_;
+  TimedCore& core_;
+  const Price* const prices_;
+  u64* const spent_;
+};
+
+// A wavelet holds its place in a queue from the cycle in which it sets out for it. A queue gains at
+// most one a cycle, so a bit for each cycle before Buffer::clock records when they all arrive.
+
+inline u32 in_flight(const Buffer& buffer, u64 now) {
+  return buffer.clock > now ? buffer.arrivals & (bit(buffer.clock - now) - 1) : 0;
+}
+
+inline u32 landed(const Buffer* buffer, u64 now) {
+  if (!buffer) return 0;
+  u32 count = buffer->count;
+  for (u32 flying = in_flight(*buffer, now); flying && count; flying &= flying - 1) --count;
+  return count;
+}
+
+inline u64 next_landing(const Buffer* buffer, u64 now) {
+  const u32 flying = buffer ? in_flight(*buffer, now) : 0;
+  return flying ? buffer->clock + 1 - std::bit_width(flying) : kNever;
+}
+
+void push_timed(Wafer& wafer, Buffer*& buffer, Wavelet wavelet, u64 arrival);
+
+}  // namespace photomask

@@ -1,0 +1,81 @@
+"""What each of our instructions stands for in cycles of a real PE.
+
+Our compiler does not optimise and the vendor's does, so an instruction is priced by what would be
+left of it. Moves, spills and stack frames are free.
+"""
+
+from __future__ import annotations
+
+from photomask.isa.encoding import Instruction, decode
+from photomask.isa.image import Program
+from photomask.isa.table import STACK_POINTER, Option
+from photomask.machine import Costs
+
+_BY_COST = {
+    "multiply": "mul",
+    "divide": "div rem fdiv",
+    "floating": "fadd fsub fmul feq fne flt fle fgt fge widen narrow to_float to_int",
+    "math_function": "fpow fmath",
+    "load": "load",
+    "store": "store",
+    "branch": "jump_if jump_unless call_pointer",
+    "jump": "jump",
+    "call": "call",
+    "task_control": "activate block unblock block_thread unblock_thread command_done",
+    "constant_descriptor": "operand_constant",
+    "stored_descriptor": "operand_stored",
+    "descriptor_change": "operand_patch operand_pointer fifo_read_length fifo_write_length",
+    "operation_start": "vector",
+    "configuration": "get_config set_config flush_input flush_output coordinate",
+    "integer": "random select_random seed_random",
+    "timestamp": "clock",
+}
+_COST_NAMES = {opcode: name for name, opcodes in _BY_COST.items() for opcode in opcodes.split()}
+_INTEGER = frozenset({"add", "sub", "and", "or", "xor", "shl", "shr"})
+_COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
+_REGISTER_BITS = 64
+_WORD_BITS = 32
+_WORD_BYTES = 4
+
+
+def instruction_cycles(program: Program, costs: Costs) -> list[float]:
+    """The cost of the instruction that starts at each word. An operation's elements are extra."""
+    code = list(decode(program.words))
+    # The hardware runs the loop of `@map`, and `<time>` is a few register reads. The only source of
+    # `length` is the first, and of `clock` the second.
+    loops = {program.locations[word] for word, step in code if step.opcode == "length"}
+    clocks = {
+        location.file
+        for word, step in code
+        if step.opcode == "clock" and (location := program.locations[word])
+    }
+    cycles = [0.0] * len(program.words)
+    for (word, step), (_, following) in zip(code, [*code[1:], code[-1]], strict=True):
+        location = program.locations[word]
+        built_in = location is not None and (location in loops or location.file in clocks)
+        if not built_in or step.opcode == "clock":
+            cycles[word] = _cycles(step, following, costs)
+    return cycles
+
+
+def _cycles(step: Instruction, following: Instruction, costs: Costs) -> float:
+    opcode = step.opcode
+    # A spill, or the address of a local.
+    if step.b == STACK_POINTER and (
+        opcode == "add" or (opcode in ("load", "store") and step.width == _REGISTER_BITS)
+    ):
+        return 0
+    if opcode in _COMPARISONS:
+        return 0 if _COST_NAMES.get(following.opcode) == "branch" else costs.integer
+    # Loop counters and addresses have the width of our registers, and 16 bits on a wafer.
+    if opcode in _INTEGER:
+        return costs.integer * (2 if step.width == _WORD_BITS else 1)
+    if opcode == "mul" and step.literal and step.c.bit_count() == 1:
+        return costs.integer
+    if opcode in ("div", "rem") and step.literal and step.c.bit_count() == 1:
+        return costs.integer
+    if opcode == "copy":
+        return costs.store * (-(-step.c // _WORD_BYTES) if step.literal else 1)
+    if opcode == "option":
+        return costs.asynchronous_start if step.a == Option.ASYNC else 0
+    return float(getattr(costs, _COST_NAMES[opcode])) if opcode in _COST_NAMES else 0

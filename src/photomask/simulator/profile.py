@@ -1,0 +1,48 @@
+"""Where the cycles of a timed run went."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from photomask.errors import Location
+from photomask.isa.image import Direction, FabricImage
+from photomask.simulator._engine import Engine
+
+# The engine's counters for each PE: busy, stalled, these exits, and sent.
+_EXITS = (Direction.WEST, Direction.EAST, Direction.SOUTH, Direction.NORTH, Direction.RAMP)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Totals since the run began. Arrays have shape (height, width)."""
+
+    cycles: int
+    # Cycles of instructions and elements. Without a shared datapath they may exceed `cycles`.
+    busy: NDArray[np.uint64]
+    # Cycles in which nothing ran although an operation was in progress.
+    stalled: NDArray[np.uint64]
+    # Wavelets that left each router by each side; RAMP is towards its core.
+    exits: dict[Direction, NDArray[np.uint64]]
+    # Wavelets that each core gave to its router.
+    sent: NDArray[np.uint64]
+    # Busy cycles by source line, summed over all PEs.
+    lines: dict[Location, float]
+
+
+def read_profile(image: FabricImage, engine: Engine) -> Profile:
+    counts = np.zeros((image.height, image.width, len(_EXITS) + 3), np.uint64)
+    engine.read_activity(counts)
+    busy, stalled, *exits, sent = np.moveaxis(counts, -1, 0)
+    ticks: Counter[Location] = Counter()
+    for program, spent in zip(image.programs, engine.ticks_spent(), strict=True):
+        for location, amount in zip(program.locations, spent, strict=True):
+            if location and amount:
+                ticks[Location(location.file, location.line)] += amount
+    lines = {line: amount / Engine.TICKS_PER_CYCLE for line, amount in ticks.most_common()}
+    return Profile(
+        engine.cycles(), busy, stalled, dict(zip(_EXITS, exits, strict=True)), sent, lines
+    )
