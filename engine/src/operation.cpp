@@ -11,12 +11,17 @@ namespace {
 
 // --- Starting
 
-// A DSR brings the options that it was loaded with. Earlier operands win.
+// A DSR brings the options that it was loaded with. Earlier operands win. One loaded as
+// asynchronous alone decides what happens at the end, whatever the operation says.
 void merge_dsr_options(Pe& pe, Staging& staging, Operation& operation) {
   const bool thread_named = staging.dsrs[0] == kNone && staging.options.has(Option::Microthread);
+  u16 own_completions = bit(unsigned(Option::Activate)) | bit(unsigned(Option::Unblock));
   for (unsigned slot = operation.type->operands; slot-- > 0;) {
     if (staging.dsrs[slot] == kNone) continue;
     const Options& loaded = find_dsr(pe, staging.dsrs[slot]).options;
+    if (loaded.get(Option::Async)) {
+      staging.options.given &= ~std::exchange(own_completions, 0);
+    }
     for (unsigned option : Bits{loaded.given}) {
       if (thread_named && Option(option) == Option::Microthread) continue;
       staging.options.set(option, loaded.values[option]);
