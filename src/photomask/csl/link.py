@@ -142,8 +142,11 @@ def link(context: Context) -> Program:
     )
     assembly = assemble(list(reachable.callees))
     symbols = [symbol for symbol in context.unit.symbols if symbol in reachable.contents]
-    # In order of declaration, which is what has been observed of the vendor's linker.
-    symbols.sort(key=lambda symbol: symbol.location or Location("~"))
+    # As published bank conflicts show of the vendor's linker: in order of declaration, with the
+    # variables that start as zero in a section of their own.
+    symbols.sort(
+        key=lambda symbol: (not reachable.contents[symbol], symbol.location or Location("~"))
+    )
     end = _FIRST_ADDRESS
     usage: dict[str, int] = {}
     for symbol in symbols:
