@@ -50,6 +50,7 @@ class CoreTurn {
   bool start_task() {
     if (pe_.launch && core_.launch_arrives <= now_) {
       start_launch(wafer_, pe_);
+      core_.launch_started = now_;
     } else {
       if (pe_.launch) look_again(core_.launch_arrives);
       if (!start_ready_task(wafer_, pe_, colors_for_tasks())) return false;
@@ -77,11 +78,14 @@ class CoreTurn {
     if (task_waits(pe_)) return false;
     check_spin(wafer_, pe_);
     const u64 threads_before = pe_.live_threads;
+    const bool commanded = pe_.commanded;
+    const i64 budget = wafer_.budget;
     i64 fuel = kRunAhead;
     pe_.clock = now_;
     const Pause pause = run_timed_task(wafer_, pe_, fuel);
-    pe_.spin += kRunAhead - fuel;
     wafer_.budget -= kRunAhead - fuel;
+    pe_.spin += budget - wafer_.budget;
+    if (commanded && !pe_.commanded) activity_.launched += now_ - core_.launch_started;
     for (unsigned thread : Bits{pe_.live_threads & ~threads_before & ~bit(kMainThread)}) {
       core_.thread_free[thread] = now_ + costs_.microthread_start;
     }

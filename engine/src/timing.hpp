@@ -33,7 +33,7 @@ struct Price {
 
 // What a PE has done so far. The order is that of photomask.simulator.profile.
 struct Activity {
-  u64 busy = 0, stalled = 0;
+  u64 busy = 0, stalled = 0, launched = 0;
   std::array<u64, kSides> exits{};  // Wavelets that left its router by each side.
   u64 sent = 0;                     // Wavelets that went from its core to its router.
 };
@@ -43,7 +43,7 @@ struct TimedCore {
   u64 busy_until = 0;  // and wants the datapath until this one.
   u64 owed = 0;        // Ticks of instructions that it has run ahead of the clock.
   u64 datapath_free = 0;
-  u64 launch_arrives = 0;
+  u64 launch_arrives = 0, launch_started = 0;
   u64 waiting_since = kNever;  // With an operation in progress.
   std::array<u64, kMicrothreads + 1> thread_free{};
   u8 last_thread = kMainThread;

@@ -9,7 +9,7 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -35,6 +35,9 @@ class TargetOptions:
     shuffle: int | None = None
     runtime: Literal["simulator", "vendor"] = "simulator"
     cmaddr: str | None = None
+    # Count cycles in the simulator, with these changes to the machine's costs.
+    timed: bool = False
+    costs: Mapping[str, Any] | None = field(default=None, hash=False)
 
 
 class Executable(ABC):
@@ -48,6 +51,8 @@ class Executable(ABC):
     axes: tuple[int, ...] | None = None
     tile: tuple[int, ...] | None = None
     chunk: int | None = None
+    # Simulated cycles of the latest run on its slowest PE, if it was timed.
+    cycles: int | None = None
 
     @property
     @abstractmethod

@@ -23,7 +23,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("run", "PROGRAM [options] [-- ARGS]", "run a program", _run),
         ("compile", "PROGRAM -o DIR [options] [-- ARGS]", "write the generated sources", _compile),
         ("opt", "FILE [-p PASSES] [options] [-- ARGS]", "run passes and print the IR", _opt),
-        ("sdk", "[--shuffle SEED] COMMAND...", "run a command with our cslc and cs_python", _sdk),
+        ("sdk", "[options] COMMAND...", "run a command with our cslc and cs_python", _sdk),
     ):
         declare(
             commands.add_parser(
@@ -61,6 +61,7 @@ def _run(parser: ArgumentParser) -> None:
     add("--strict", action="store_true", help="fail if a stencil stays on the host")
     _add_fabric(parser)
     _add_shuffle(parser)
+    _add_timing(parser)
     add(
         "--runtime",
         choices=["simulator", "vendor"],
@@ -93,6 +94,7 @@ def _opt(parser: ArgumentParser) -> None:
 
 def _sdk(parser: ArgumentParser) -> None:
     _add_shuffle(parser)
+    _add_timing(parser)
     parser.add_argument(
         "words", metavar="COMMAND", nargs=REMAINDER, help="such as bash commands.sh"
     )
@@ -112,6 +114,12 @@ def _add_shuffle(parser: ArgumentParser) -> None:
     parser.add_argument("--shuffle", metavar="SEED", type=_seed, help=summary)
 
 
+def _add_timing(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--timed", action="store_true", help="count cycles in the simulator")
+    add("--costs", metavar="FILE", type=Path, help="with --timed, .json of cycle costs to replace")
+
+
 def _fabric(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"([1-9]\d{0,8})[xX]([1-9]\d{0,8})", text)):
         raise ArgumentTypeError(f"{text!r} is not a size such as 64x32")
@@ -128,6 +136,8 @@ def _problem(options: Namespace, unknown: Sequence[str]) -> str | None:
     if unknown:
         hint = "" if options.command == "sdk" else " (a script's own arguments go after --)"
         return f"unrecognised arguments: {' '.join(unknown)}{hint}"
+    if options.command in ("run", "sdk") and options.costs and not options.timed:
+        return "--costs needs --timed"
     if options.command == "sdk":
         options.words = options.words[options.words[:1] == ["--"] :]
         return None if options.words else "give a command to run"
@@ -145,6 +155,8 @@ def _run_problem(options: Namespace) -> str | None:
         return "--cmaddr needs --runtime vendor"
     if options.shuffle is not None and options.runtime == "vendor":
         return "--shuffle is for our simulator, not for --runtime vendor"
+    if options.timed and options.runtime == "vendor":
+        return "--timed is for our simulator, not for --runtime vendor"
     if options.report and options.report.suffix.lower() != ".json":
         return "--report takes a .json file"
     return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from photomask.backends.interface import TargetOptions
@@ -14,6 +15,7 @@ from photomask.driver.session import CheckFailed, CommandSession
 from photomask.driver.targets import DEFAULT_TARGET, REFERENCE
 from photomask.errors import Location, PhotomaskError
 from photomask.frontends import mlir
+from photomask.machine import read_costs
 from photomask.progress import tell, warn
 
 
@@ -36,8 +38,10 @@ def main(options: Namespace) -> int:
 def _session_for(options: Namespace) -> CommandSession:
     target = options.target or DEFAULT_TARGET
     chosen = TargetOptions(target, options.fabric, options.shuffle, options.runtime, options.cmaddr)
+    costs = read_costs(options.costs) if options.costs else None
+    chosen = replace(chosen, timed=options.timed, costs=costs)
     if target == REFERENCE and chosen != TargetOptions(target):
-        warn("--fabric, --shuffle and --runtime do not apply to the reference")
+        warn("--fabric, --shuffle, --timed and --runtime do not apply to the reference")
     return CommandSession(chosen, options.target is not None, options.check, options.strict)
 
 

@@ -8,4 +8,4 @@ from photomask.sdk import run_command
 
 
 def main(options: Namespace) -> int:
-    return run_command(options.words, options.shuffle)
+    return run_command(options.words, options.shuffle, options.timed, options.costs)

@@ -49,6 +49,9 @@ class Program:
             seconds = self.executable.run(arrays, on_progress)
         placement = {name: getattr(self.executable, name) for name in _PLACEMENT}
         report = Report(self.name, self.target, steps, self._points, seconds, **placement)
+        if self.executable.cycles is not None and steps:
+            per_step = self.executable.cycles / steps
+            report = replace(report, cycles_per_step=per_step, cycles_source="simulated")
         if not judged:
             return report, None
         verdict = judge(self._module, inputs, arrays, steps)

@@ -27,7 +27,9 @@ class Report:
     offloaded: bool = True
     # Why the stencil stayed on the host.
     reason: str | None = None
+    # Of the slowest PE, and how they were found.
     cycles_per_step: float | None = None
+    cycles_source: str | None = None
     pes: int | None = None
     # Of the fullest PE, code included.
     sram_bytes: int | None = None
@@ -46,10 +48,14 @@ class Report:
     def after(self, earlier: Report) -> Report:
         """This run and an earlier one of the same stencil, as one."""
         errors = [error for error in (self.error, earlier.error) if error is not None]
+        timed = [run for run in (self, earlier) if run.cycles_per_step is not None]
+        cycles = sum((run.cycles_per_step or 0) * run.steps for run in timed)
         return replace(
             self,
             steps=self.steps + earlier.steps,
             seconds=self.seconds + earlier.seconds,
+            cycles_per_step=cycles / sum(run.steps for run in timed) if timed else None,
+            cycles_source=self.cycles_source or earlier.cycles_source,
             error=max(errors, default=None),
         )
 
@@ -57,6 +63,8 @@ class Report:
         steps = "1 step" if self.steps == 1 else f"{self.steps:,} steps"
         text = f"{self.name} on {self.target}: {steps} of {self.points:,} points"
         text += f" in {self.seconds:.3g} s"
+        if self.cycles_per_step is not None:
+            text += f"; {self.cycles_per_step:,.0f} cycles a step ({self.cycles_source})"
         if self.converged is not None:
             residual = "unknown" if self.residual is None else f"{self.residual:.3g}"
             text += f"; {'converged' if self.converged else 'NOT converged'}, residual {residual}"

@@ -7,6 +7,7 @@ minimise the error over their runs: docs/timing.md has the result.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -35,7 +36,7 @@ class Costs:
     receive_latency: int = _cost("as send_latency", 1, _LONGEST_LATENCY)
 
     # The datapath and memory.
-    simd_widths: dict[str, int] = _cost(
+    simd_widths: Mapping[str, int] = _cost(
         "SDK reference, appendix; 1 for an operation that it does not list", 1, _WIDEST
     )
     banks: int = _cost("SDK reference, appendix; each is two bytes wide", 2, 8)
@@ -78,7 +79,7 @@ class Costs:
             value, (least, most) = getattr(self, spec.name), spec.metadata["range"]
             if spec.name != "simd_widths":
                 _check(spec.name, value, str(spec.type), least, most)
-            elif not isinstance(value, dict):
+            elif not isinstance(value, Mapping):
                 raise PhotomaskError('simd_widths must name operations, as in {"fmacs": 2}')
             else:
                 for operation, width in value.items():

@@ -27,7 +27,7 @@ from photomask.sdk.tensors import (
     host_view,
     whole_number,
 )
-from photomask.simulator import Rectangle
+from photomask.simulator import Profile, Rectangle
 
 __all__ = ["SdkRuntime", "Task"]
 
@@ -78,6 +78,10 @@ class SdkRuntime:
         if self._started:
             raise PhotomaskError("run() was already called", remedy="stop() and load() first")
         self._started = True
+
+    def profile(self) -> Profile:
+        """Where the cycles of a timed run have gone. The vendor's runtime has no such method."""
+        return self._loaded().simulator.profile()
 
     def stop(self) -> None:
         """Finish every command, let the fabric go quiet, and save its memory for debug_util."""

@@ -1,14 +1,14 @@
 """What each of our instructions stands for in cycles of a real PE.
 
 Our compiler does not optimise and the vendor's does, so an instruction is priced by what would be
-left of it. Moves, spills and stack frames are free.
+left of it. Moves, spills, stack frames and repeated loads are free.
 """
 
 from __future__ import annotations
 
 from photomask.isa.encoding import Instruction, decode
 from photomask.isa.image import Program
-from photomask.isa.table import STACK_POINTER, Option
+from photomask.isa.table import OPCODES, STACK_POINTER, ZERO, Field, Option
 from photomask.machine import Costs
 
 _BY_COST = {
@@ -33,6 +33,7 @@ _BY_COST = {
 _COST_NAMES = {opcode: name for name, opcodes in _BY_COST.items() for opcode in opcodes.split()}
 _INTEGER = frozenset({"add", "sub", "and", "or", "xor", "shl", "shr"})
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
+_FORGETS = frozenset({"call", "call_pointer", "return", "vector"})
 _REGISTER_BITS = 64
 _WORD_BITS = 32
 _WORD_BYTES = 4
@@ -49,13 +50,29 @@ def instruction_cycles(program: Program, costs: Costs) -> list[float]:
         for word, step in code
         if step.opcode == "clock" and (location := program.locations[word])
     }
+    repeated = _repeated_loads(code)
     cycles = [0.0] * len(program.words)
     for (word, step), (_, following) in zip(code, [*code[1:], code[-1]], strict=True):
         location = program.locations[word]
         built_in = location is not None and (location in loops or location.file in clocks)
-        if not built_in or step.opcode == "clock":
+        if step.opcode == "clock" or not (built_in or word in repeated):
             cycles[word] = _cycles(step, following, costs)
     return cycles
+
+
+def _repeated_loads(code: list[tuple[int, Instruction]]) -> set[int]:
+    """The words that load a global which their straight run of code has just loaded or stored."""
+    joins = {step.c for _, step in code if OPCODES[step.opcode].fields[2] is Field.TARGET}
+    repeated: set[int] = set()
+    held: set[int] = set()
+    for word, step in code:
+        if word in joins or step.opcode in _FORGETS:
+            held.clear()
+        if step.opcode in ("load", "store") and step.b == ZERO and step.literal:
+            if step.opcode == "load" and step.c in held:
+                repeated.add(word)
+            held.add(step.c)
+    return repeated
 
 
 def _cycles(step: Instruction, following: Instruction, costs: Costs) -> float:
@@ -70,9 +87,7 @@ def _cycles(step: Instruction, following: Instruction, costs: Costs) -> float:
     # Loop counters and addresses have the width of our registers, and 16 bits on a wafer.
     if opcode in _INTEGER:
         return costs.integer * (2 if step.width == _WORD_BITS else 1)
-    if opcode == "mul" and step.literal and step.c.bit_count() == 1:
-        return costs.integer
-    if opcode in ("div", "rem") and step.literal and step.c.bit_count() == 1:
+    if opcode in ("mul", "div", "rem") and step.literal and step.c.bit_count() == 1:
         return costs.integer
     if opcode == "copy":
         return costs.store * (-(-step.c // _WORD_BYTES) if step.literal else 1)

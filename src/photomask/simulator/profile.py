@@ -12,7 +12,7 @@ from photomask.errors import Location
 from photomask.isa.image import Direction, FabricImage
 from photomask.simulator._engine import Engine
 
-# The engine's counters for each PE: busy, stalled, these exits, and sent.
+# The engine's counters for each PE: busy, stalled, launched, these exits, and sent.
 _EXITS = (Direction.WEST, Direction.EAST, Direction.SOUTH, Direction.NORTH, Direction.RAMP)
 
 
@@ -25,6 +25,8 @@ class Profile:
     busy: NDArray[np.uint64]
     # Cycles in which nothing ran although an operation was in progress.
     stalled: NDArray[np.uint64]
+    # Cycles from the start of each launch to its `unblock_cmd_stream()`.
+    launched: NDArray[np.uint64]
     # Wavelets that left each router by each side; RAMP is towards its core.
     exits: dict[Direction, NDArray[np.uint64]]
     # Wavelets that each core gave to its router.
@@ -34,9 +36,9 @@ class Profile:
 
 
 def read_profile(image: FabricImage, engine: Engine) -> Profile:
-    counts = np.zeros((image.height, image.width, len(_EXITS) + 3), np.uint64)
+    counts = np.zeros((image.height, image.width, len(_EXITS) + 4), np.uint64)
     engine.read_activity(counts)
-    busy, stalled, *exits, sent = np.moveaxis(counts, -1, 0)
+    busy, stalled, launched, *exits, sent = np.moveaxis(counts, -1, 0)
     ticks: Counter[Location] = Counter()
     for program, spent in zip(image.programs, engine.ticks_spent(), strict=True):
         for location, amount in zip(program.locations, spent, strict=True):
@@ -44,5 +46,5 @@ def read_profile(image: FabricImage, engine: Engine) -> Profile:
                 ticks[Location(location.file, location.line)] += amount
     lines = {line: amount / Engine.TICKS_PER_CYCLE for line, amount in ticks.most_common()}
     return Profile(
-        engine.cycles(), busy, stalled, dict(zip(_EXITS, exits, strict=True)), sent, lines
+        engine.cycles(), busy, stalled, launched, dict(zip(_EXITS, exits, strict=True)), sent, lines
     )

@@ -69,7 +69,10 @@ class _WaferProgram(Executable):
         flags = cslc_arguments(self._module, on_hardware=options.cmaddr is not None)
         if options.runtime == "vendor":
             return self._started.enter_context(vendor(folder, flags, options.cmaddr))
-        return self._started.enter_context(simulated(folder, flags, options.shuffle))
+        return self._started.enter_context(simulated(folder, flags, options, self._note_cycles))
+
+    def _note_cycles(self, cycles: int) -> None:
+        self.cycles = cycles
 
     def close(self) -> None:
         self._runner = None

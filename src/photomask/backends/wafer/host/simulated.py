@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from photomask.backends.interface import Arrays
+from photomask.backends.interface import Arrays, TargetOptions
 from photomask.backends.wafer.host.run import Outcome
 from photomask.errors import PhotomaskError
 
@@ -16,7 +16,9 @@ Runner = Callable[[Arrays, Callable[[int], None]], Outcome]
 
 
 @contextmanager
-def simulated(folder: Path, flags: list[str], shuffle: int | None) -> Iterator[Runner]:
+def simulated(
+    folder: Path, flags: list[str], options: TargetOptions, on_cycles: Callable[[int], None]
+) -> Iterator[Runner]:
     # Imported late, since compiling needs no simulator.
     from photomask.sdk import stand_ins
     from photomask.sdk.cslc import compile_command
@@ -30,15 +32,19 @@ def simulated(folder: Path, flags: list[str], shuffle: int | None) -> Iterator[R
         for listener in listeners:
             listener(max(begun - 1, 0))
 
-    with stand_ins(shuffle, on_tick):
+    with stand_ins(options.shuffle, on_tick, options.timed, options.costs):
         wafer = script["Wafer"](folder)
 
     def run(arrays: Arrays, on_step: Callable[[int], None]) -> Outcome:
         listeners[:] = [on_step]
+        before = wafer.runtime.profile().launched if options.timed else 0
         try:
-            return Outcome(*wafer.run(arrays))
+            outcome = Outcome(*wafer.run(arrays))
         except script["Refusal"] as refusal:
             raise PhotomaskError(str(refusal)) from None
+        if options.timed:
+            on_cycles(int((wafer.runtime.profile().launched - before).max()))
+        return outcome
 
     # It is not stopped: that would first finish an interrupted run, and there is nothing to flush.
     yield run
