@@ -57,8 +57,6 @@ Costs to_costs(nb::handle description) {
   Costs costs{};
   costs.task_switch_ticks = get<double>(description, "task_switch") * kTicksPerCycle + 0.5;
   read(description, "wake_up", costs.wake_up);
-  read(description, "microthread_start", costs.microthread_start);
-  read(description, "shortest_operation", costs.shortest_operation);
   read(description, "send_latency", costs.send_latency);
   read(description, "hop_latency", costs.hop_latency);
   read(description, "receive_latency", costs.receive_latency);

@@ -77,7 +77,6 @@ class CoreTurn {
   bool run_instructions() {
     if (task_waits(pe_)) return false;
     check_spin(wafer_, pe_);
-    const u64 threads_before = pe_.live_threads;
     const bool commanded = pe_.commanded;
     const i64 budget = wafer_.budget;
     i64 fuel = kRunAhead;
@@ -86,9 +85,6 @@ class CoreTurn {
     wafer_.budget -= kRunAhead - fuel;
     pe_.spin += budget - wafer_.budget;
     if (commanded && !pe_.commanded) activity_.launched += now_ - core_.launch_started;
-    for (unsigned thread : Bits{pe_.live_threads & ~threads_before & ~bit(kMainThread)}) {
-      core_.thread_free[thread] = now_ + costs_.microthread_start;
-    }
     if (pause == Pause::Ended) end_task(wafer_, pe_);
     if (pause == Pause::Breakpoint) {
       wafer_.stopped = &pe_;
@@ -210,9 +206,6 @@ class CoreTurn {
       timing_.wake_router(pe_.index, now_ + timing_.queue_latency);
       cycles = std::max<u64>(cycles, wavelets);
     }
-    if (thread == kMainThread && count == operation.length) {
-      cycles = std::max<u64>(cycles, costs_.shortest_operation);
-    }
     activity_.busy += cycles;
     timing_.ticks_spent[program_index(wafer_, pe_)][operation.word] += cycles * kTicksPerCycle;
     look_again(core_.thread_free[thread] = now_ + cycles);
@@ -248,8 +241,7 @@ u64 run_core(Wafer& wafer, Pe& pe) { return CoreTurn(wafer, pe).run(); }
 
 void charge_operation(Wafer& wafer, Pe& pe, const Operation& operation) {
   Timing& timing = *wafer.timing;
-  const u64 cycles = cycles_for(timing.costs, operation, operation.length);
-  const u64 ticks = kTicksPerCycle * std::max<u64>(cycles, timing.costs.shortest_operation);
+  const u64 ticks = kTicksPerCycle * cycles_for(timing.costs, operation, operation.length);
   timing.cores[pe.index].owed += ticks;
   timing.ticks_spent[program_index(wafer, pe)][operation.word] += ticks;
 }

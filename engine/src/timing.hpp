@@ -15,7 +15,7 @@ constexpr u64 kNever = ~u64{0};
 
 // From photomask.machine.Costs. In cycles, unless the name says otherwise.
 struct Costs {
-  u32 task_switch_ticks, wake_up, microthread_start, shortest_operation;
+  u32 task_switch_ticks, wake_up;
   u32 send_latency, hop_latency, receive_latency;
   u32 banks, write_conflict_stride;
   bool shared_datapath, rereads_repeated_operand;

@@ -61,6 +61,8 @@ def test_help_imports_neither_xdsl_nor_numpy():
         "run a.mlir --fabric 4",
         "run a.mlir --fabric 0x4",
         "run a.mlir --shuffle soon",
+        "run a.mlir --timed --runtime vendor",
+        "run a.mlir --costs costs.json",
         "run a.mlir --report a.txt",
         "run a.mlir --cmaddr wafer",
         "run a.mlir --runtime vendor --shuffle 1",

@@ -228,3 +228,10 @@ def test_a_repeated_second_source_and_a_fifo_first_used_in_a_function(tmp_path):
         """,
     )
     assert read("out").tolist() == [9, 9, 9, 9]
+
+
+def test_zeroed_arrays_are_neighbours_whatever_is_declared_between(tmp_path):
+    source = """
+        var a: [5]f32; var between: u16 = 7; var b: [5]f32; var apart: u16 = 1;
+        fn main() void { apart = @bitcast(u16, &b) - @bitcast(u16, &a) + between; }"""
+    assert run_pe(tmp_path, source)("apart") == 20 + 7

@@ -74,3 +74,19 @@ def test_a_long_run_that_communicates_never_meets_it(tmp_path):
         fn main() void { @mov32(tx(2, 1), 1); }"""
     image = compile_row(tmp_path, pe(source, c2="RAMP > RAMP"))
     assert run(image, spin_limit=1000).read(0, 0, "count") == 50_000
+
+
+@pytest.mark.parametrize(("loaded", "ran"), [("", 0), (", .activate = id(12)", 2)])
+def test_an_asynchronous_dsr_decides_what_its_operation_activates(tmp_path, loaded, ran):
+    source = f"""{RECORDERS} var x: [1]f32;
+        fn main() void {{
+          const out = @get_dsr(dsr_dest, 1);
+          const from = @get_dsr(dsr_src1, 1);
+          @load_to_dsr(out, tx(2, 1), .{{ .async = true{loaded} }});
+          @load_to_dsr(from, vector(&x, 1));
+          @fmovs(out, from, .{{ .async = true, .activate = id(11) }});
+        }}"""
+    sink = "var got: f32 = 0.0; fn main() void { @fmovs(&got, rx(2, 1)); }"
+    image = compile_row(tmp_path, pe(source, c2="RAMP > EAST"), pe(sink, c2="WEST > RAMP"))
+    for simulator in in_every_order(image):
+        assert simulator.read(0, 0, "order") == ran

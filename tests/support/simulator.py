@@ -74,9 +74,9 @@ def run(image, shuffle=None, **options):
 
 
 def in_every_order(image):
-    """Runs that must end with nothing to warn of."""
-    for shuffle in ORDERS:
-        simulator = run(image, shuffle)
+    """Runs that must end with nothing to warn of. The last is timed."""
+    for shuffle, timed in [*((shuffle, False) for shuffle in ORDERS), (None, True)]:
+        simulator = run(image, shuffle, timed=timed)
         assert simulator.warnings == []
         yield simulator
 

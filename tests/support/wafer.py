@@ -69,7 +69,8 @@ def run_lowered(lowered, arrays, shuffle=None):
     arrays = copied(arrays)
     with tempfile.TemporaryDirectory() as folder:
         write_folder(Path(folder), folder_of(lowered))
-        with simulated(Path(folder), cslc_arguments(lowered, False), shuffle) as runner:
+        flags, options = cslc_arguments(lowered, False), TargetOptions(shuffle=shuffle)
+        with simulated(Path(folder), flags, options) as runner:
             runner(arrays, lambda done: None)
     return arrays
 

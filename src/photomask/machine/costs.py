@@ -45,7 +45,6 @@ class Costs:
     )
     rereads_repeated_operand: bool = _cost("fitted: whether a source of stride 0 takes its banks")
     shared_datapath: bool = _cost("the thesis: each word sent or received adds a cycle to a step")
-    shortest_operation: int = _cost("fitted: the thesis's kernel of one cell for each PE")
 
     # Starting an operation.
     operation_start: float = _cost("the course: single-tile-matvec takes a cycle for each column")
@@ -53,7 +52,6 @@ class Costs:
     stored_descriptor: float = _cost("fitted: loading a DSD from a variable")
     descriptor_change: float = _cost("fitted: setting one field of a DSD as it is loaded")
     asynchronous_start: float = _cost("fitted: handing an operation to a microthread")
-    microthread_start: int = _cost("fitted: from then until its first element")
 
     # Tasks.
     task_switch: float = _cost("fitted; the course bounds it by 12.5 on WSE-3", 1)
@@ -62,7 +60,7 @@ class Costs:
 
     # Scalar code.
     integer: float = _cost("assumed: one instruction for each 16 bits")
-    multiply: float = _cost("fitted")
+    multiply: float = _cost("assumed: an integer product")
     divide: float = _cost("assumed: a software routine, for integers and floats")
     floating: float = _cost("assumed: one instruction and a wait for its result")
     math_function: float = _cost("assumed: a software routine, such as sqrt or exp")
@@ -117,25 +115,23 @@ _FIGURES: dict[str, tuple[Any, Any]] = {
     "write_conflict_stride": (32, 32),
     "rereads_repeated_operand": (False, True),
     "shared_datapath": (True, True),
-    "shortest_operation": (1, 2),
     "operation_start": (1.0, 1.0),
-    "constant_descriptor": (1.0, 1.0),
+    "constant_descriptor": (1.25, 1.25),
     "stored_descriptor": (4.0, 5.0),
-    "descriptor_change": (2.0, 2.0),
-    "asynchronous_start": (1.0, 1.0),
-    "microthread_start": (1, 1),
-    "task_switch": (4.0, 4.0),
-    "wake_up": (0, 0),
+    "descriptor_change": (3.0, 3.0),
+    "asynchronous_start": (0.0, 0.0),
+    "task_switch": (2.0, 4.5),
+    "wake_up": (2, 1),
     "task_control": (1.0, 1.0),
     "integer": (1.0, 1.0),
-    "multiply": (2.0, 2.0),
+    "multiply": (3.0, 3.0),
     "divide": (40.0, 40.0),
     "floating": (2.0, 2.0),
     "math_function": (60.0, 60.0),
-    "load": (1.0, 1.0),
-    "store": (1.0, 1.0),
-    "branch": (3.0, 3.0),
-    "jump": (1.0, 1.0),
+    "load": (0.75, 1.5),
+    "store": (0.75, 1.0),
+    "branch": (3.5, 3.0),
+    "jump": (0.0, 0.0),
     "call": (0.0, 0.0),
     "configuration": (2.0, 2.0),
     "timestamp": (10.0, 10.0),

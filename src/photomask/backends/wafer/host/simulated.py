@@ -17,7 +17,10 @@ Runner = Callable[[Arrays, Callable[[int], None]], Outcome]
 
 @contextmanager
 def simulated(
-    folder: Path, flags: list[str], options: TargetOptions, on_cycles: Callable[[int], None]
+    folder: Path,
+    flags: list[str],
+    options: TargetOptions,
+    on_cycles: Callable[[int], None] | None = None,
 ) -> Iterator[Runner]:
     # Imported late, since compiling needs no simulator.
     from photomask.sdk import stand_ins
@@ -42,7 +45,7 @@ def simulated(
             outcome = Outcome(*wafer.run(arrays))
         except script["Refusal"] as refusal:
             raise PhotomaskError(str(refusal)) from None
-        if options.timed:
+        if options.timed and on_cycles:
             on_cycles(int((wafer.runtime.profile().launched - before).max()))
         return outcome
 
