@@ -16,7 +16,8 @@ def per_element(folder, machine, call, apart=0, stride=1, element="f32", **costs
     def total(n):
         offset = apart // {"f32": 4, "f16": 2}[element]
         source = f"""var first: [2048]{element} align(32); var second: [2064]{element} align(32);
-            const a = @get_dsd(mem1d_dsd, .{{ .tensor_access = |i|{{{n}}} -> first[{stride} * i] }});
+            const a = @get_dsd(mem1d_dsd,
+              .{{ .tensor_access = |i|{{{n}}} -> first[{stride} * i] }});
             const b = @get_dsd(mem1d_dsd,
               .{{ .tensor_access = |i|{{{n}}} -> second[{stride} * i + {offset}] }});
             fn main() void {{ {call}; }}"""
@@ -58,7 +59,8 @@ def test_a_design_can_widen_an_operation_or_halve_the_banks(tmp_path):
 def test_a_simd_group_ends_with_its_inner_loop(tmp_path):
     def total(columns):
         source = f"""var m: [50, 8]f32;
-            const d = @get_dsd(mem4d_dsd, .{{ .tensor_access = |i, j|{{50, {columns}}} -> m[i, j] }});
+            const d = @get_dsd(mem4d_dsd,
+              .{{ .tensor_access = |i, j|{{50, {columns}}} -> m[i, j] }});
             fn main() void {{ @fmovs(d, 1.0); }}"""
         return cycles(compile_row(tmp_path, pe(source)))
 

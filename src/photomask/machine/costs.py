@@ -67,6 +67,7 @@ class Costs:
     load: float = _cost("fitted")
     store: float = _cost("fitted")
     branch: float = _cost("fitted: a comparison and a conditional jump")
+    counted_loop: float = _cost("fitted: the test of a loop of known length, if not unrolled")
     jump: float = _cost("fitted: an unconditional jump, such as the one that closes a loop")
     call: float = _cost("fitted: a call and its return, most of which are inlined")
     configuration: float = _cost("assumed: reading or writing a configuration register")
@@ -96,6 +97,11 @@ def _check(name: str, value: Any, kind: str, least: int, most: int) -> None:
         raise PhotomaskError(f"{name} must be a {noun} from {least} to {most}, not {value!r}")
 
 
+MODEL_ERROR = (
+    "Against published runs of the vendor's simulator, the median error is 2% and nine in ten are "
+    "within 25%; short steps of many tasks can be underestimated by up to 40%."
+)
+
 # Operations, and their widths on WSE-2 and WSE-3.
 _SIMD_WIDTHS = {
     "add16 sub16 and16 or16 xor16 mov16": (4, 8),
@@ -117,7 +123,7 @@ _FIGURES: dict[str, tuple[Any, Any]] = {
     "shared_datapath": (True, True),
     "operation_start": (1.0, 1.0),
     "constant_descriptor": (1.25, 1.25),
-    "stored_descriptor": (4.0, 5.0),
+    "stored_descriptor": (6.0, 5.0),
     "descriptor_change": (3.0, 3.0),
     "asynchronous_start": (0.0, 0.0),
     "task_switch": (2.0, 4.5),
@@ -131,6 +137,7 @@ _FIGURES: dict[str, tuple[Any, Any]] = {
     "load": (0.75, 1.5),
     "store": (0.75, 1.0),
     "branch": (3.5, 3.0),
+    "counted_loop": (0.0, 3.0),
     "jump": (0.0, 0.0),
     "call": (0.0, 0.0),
     "configuration": (2.0, 2.0),

@@ -52,11 +52,12 @@ def instruction_cycles(program: Program, costs: Costs) -> list[float]:
     }
     repeated = _repeated_loads(code)
     cycles = [0.0] * len(program.words)
-    for (word, step), (_, following) in zip(code, [*code[1:], code[-1]], strict=True):
+    for index, (word, step) in enumerate(code):
+        before, after = code[index - 1][1], code[(index + 1) % len(code)][1]
         location = program.locations[word]
         built_in = location is not None and (location in loops or location.file in clocks)
         if step.opcode == "clock" or not (built_in or word in repeated):
-            cycles[word] = _cycles(step, following, costs)
+            cycles[word] = _cycles(before, step, after, costs)
     return cycles
 
 
@@ -75,7 +76,7 @@ def _repeated_loads(code: list[tuple[int, Instruction]]) -> set[int]:
     return repeated
 
 
-def _cycles(step: Instruction, following: Instruction, costs: Costs) -> float:
+def _cycles(before: Instruction, step: Instruction, after: Instruction, costs: Costs) -> float:
     opcode = step.opcode
     # A spill, or the address of a local.
     if step.b == STACK_POINTER and (
@@ -83,8 +84,11 @@ def _cycles(step: Instruction, following: Instruction, costs: Costs) -> float:
     ):
         return 0
     if opcode in _COMPARISONS:
-        return 0 if _COST_NAMES.get(following.opcode) == "branch" else costs.integer
+        return 0 if _COST_NAMES.get(after.opcode) == "branch" else costs.integer
     # Loop counters and addresses have the width of our registers, and 16 bits on a wafer.
+    counts = before.opcode in ("lt", "gt") and before.literal and before.width == _REGISTER_BITS
+    if opcode == "jump_unless" and counts:
+        return costs.counted_loop
     if opcode in _INTEGER:
         return costs.integer * (2 if step.width == _WORD_BITS else 1)
     if opcode in ("mul", "div", "rem") and step.literal and step.c.bit_count() == 1:
