@@ -31,7 +31,7 @@ class CoreTurn {
     while (core_.resume <= now_ && (pe_.context ? run_instructions() : start_task())) {
       if (wafer_.stopped) return now_;
     }
-    if (pe_.live_threads) costs_.shared_datapath ? run_one_thread() : run_every_thread();
+    if (awake_threads()) costs_.shared_datapath ? run_one_thread() : run_every_thread();
     if (core_.resume > now_) look_again(core_.resume);
     core_.waiting_since = pe_.live_threads ? now_ : kNever;
     return next_;
@@ -101,10 +101,15 @@ class CoreTurn {
 
   // --- Operations in progress
 
+  u64 awake_threads() const { return pe_.live_threads & ~core_.asleep; }
+
+  // The router wakes it.
+  void sleep(const Operation& operation) { core_.asleep |= bit(operation.thread); }
+
   // The threads take turns, and so does the main thread while it has instructions to pay for.
   void run_one_thread() {
     if (core_.datapath_free > now_) return look_again(core_.datapath_free);
-    for (u64 untried = pe_.live_threads; untried;) {
+    for (u64 untried = awake_threads(); untried;) {
       const unsigned thread = next_bit(untried, core_.last_thread + 1);
       untried &= ~bit(thread);
       const u32 count = ready_elements(*pe_.threads[thread]);
@@ -124,7 +129,7 @@ class CoreTurn {
   }
 
   void run_every_thread() {
-    for (unsigned thread : Bits{pe_.live_threads}) {
+    for (unsigned thread : Bits{awake_threads()}) {
       if (const u32 count = ready_elements(*pe_.threads[thread])) step(*pe_.threads[thread], count);
     }
   }
@@ -147,13 +152,15 @@ class CoreTurn {
       const Buffer* inbox = wafer_.routers[input.color][pe_.index].inbox;
       if (std::min(landed(inbox, now_), usable_wavelets(operation, inbox)) <
           wavelets_for(input, count)) {
-        look_again(next_landing(inbox, now_));
+        const u64 landing = next_landing(inbox, now_);
+        landing == kNever ? sleep(operation) : look_again(landing);
         return 0;
       }
     }
     const Operand& output = operation.operands[0];
     if (operation.sends && held(pe_.outputs[output.queue]) + wavelets_for(output, count) >
                                wafer_.machine.output_depths[output.queue]) {
+      sleep(operation);
       return 0;
     }
     if (!operation.fifos) return count;
@@ -202,8 +209,11 @@ class CoreTurn {
                    outgoing(output, load<u32>(results + 4 * i), last),
                    now_ + i + timing_.queue_latency);
       }
-      timing_.routers[pe_.index].queued |= bit(output.queue);
-      timing_.wake_router(pe_.index, now_ + timing_.queue_latency);
+      TimedRouter& router = timing_.routers[pe_.index];
+      if (!has(router.queued, output.queue)) {
+        router.queued |= bit(output.queue);
+        timing_.wake_router(pe_.index, now_ + timing_.queue_latency);
+      }
       cycles = std::max<u64>(cycles, wavelets);
     }
     activity_.busy += cycles;

@@ -18,14 +18,13 @@ class RouterTurn {
 
   u64 run() {
     if (std::exchange(state_.cycle, now_) != now_) state_.used_exits = state_.used_entries = 0;
-    state_.blocked_exits = 0;
     const unsigned first = state_.last_color + 1;
-    for (u64 untried = state_.occupied; untried;) {
+    for (u64 untried = state_.movable; untried;) {
       const unsigned color = next_bit(untried, first);
       untried &= ~bit(color);
       route(color);
     }
-    if (state_.queued) take_from_core();
+    if (state_.queued & ~state_.blocked_queues) take_from_core();
     for (unsigned color : Bits{state_.feeding}) take_from_host(color);
     return next_;
   }
@@ -33,30 +32,38 @@ class RouterTurn {
  private:
   void look_again(u64 cycle) { next_ = std::min(next_, cycle); }
 
+  void look_again(unsigned color, u64 cycle) {
+    state_.movable |= bit(color);
+    look_again(cycle);
+  }
+
   void route(unsigned color) {
     Router& router = wafer_.routers[color][pe_.index];
+    state_.movable &= ~bit(color);
     for (unsigned side : Bits{router.route.rx}) {
       if (!router.links[side] || !router.listens(side)) continue;
       if (landed(router.links[side], now_)) {
         route_front(router, color, side);
       } else {
-        look_again(next_landing(router.links[side], now_));
+        look_again(color, next_landing(router.links[side], now_));
       }
     }
-    if (router.links == decltype(router.links){}) state_.occupied &= ~bit(color);
   }
 
   void route_front(Router& router, unsigned color, unsigned from) {
     const u64 exits = exits_for(pe_, router, router.links[from]->at(0));
     for (unsigned side : Bits{exits}) {
       if (exit_has_room(wafer_, pe_.index, color, side)) continue;
-      state_.blocked_exits |= bit(side);
-      router.watched |= side == kRamp;
+      if (side == kRamp) {
+        router.watched = true;
+      } else {
+        state_.blocked |= bit(color);
+      }
       return;
     }
     if (exits & state_.used_exits) {
       contested_ = true;
-      return look_again(now_ + 1);
+      return look_again(color, now_ + 1);
     }
     if (!router.route.tx) warn_of_no_exit(wafer_, pe_, color);
     if (router.route.rx != bit(from)) check_collision(wafer_, pe_, color, from);
@@ -73,35 +80,47 @@ class RouterTurn {
       const u64 arrival = now_ + timing_.costs.receive_latency;
       push_timed(wafer_, router.inbox, wavelet, arrival);
       pe_.arrived |= bit(color);
+      if (router.reader) return timing_.wake_thread(pe_.index, router.reader->thread, arrival);
       timing_.wake_core(pe_.index, arrival);
     });
-    if (router.links[from]) look_again(now_ + 1);
-    if (from == kRamp) return;
-    const u32 feeder = wafer_.neighbour(pe_.index, from);
-    if (has(timing_.routers[feeder].blocked_exits, opposite(from))) {
-      timing_.wake_router(feeder, now_);
+    if (router.links[from]) look_again(color, now_ + 1);
+    if (from == kRamp) {
+      state_.blocked_queues = 0;
+    } else {
+      wake_feeder(wafer_.neighbour(pe_.index, from), color ^ has(router.swaps, from));
     }
   }
 
+  void wake_feeder(u32 pe, unsigned color) {
+    TimedRouter& feeder = timing_.routers[pe];
+    if (!has(feeder.blocked, color)) return;
+    feeder.blocked &= ~bit(color);
+    feeder.movable |= bit(color);
+    timing_.wake_router(pe, now_);
+  }
+
+  // Behind another wavelet, it changes nothing for the router until that one has gone.
   void enter(u32 pe, unsigned side, Wavelet wavelet, u32 latency) {
     for_each_taker(wafer_, pe, wavelet.color, side, [&](unsigned taker) {
+      Buffer*& link = wafer_.router(pe, taker).links[side];
+      if (!link) {
+        timing_.routers[pe].movable |= bit(taker);
+        timing_.wake_router(pe, now_ + latency);
+      }
       wavelet.color = taker;
-      push_timed(wafer_, wafer_.router(pe, taker).links[side], wavelet, now_ + latency);
-      timing_.routers[pe].occupied |= bit(taker);
+      push_timed(wafer_, link, wavelet, now_ + latency);
     });
-    timing_.wake_router(pe, now_ + latency);
   }
 
   // Whether a wavelet can enter from the core or the host in this cycle, which it then must.
-  bool claim_entry(unsigned color, unsigned side) {
-    if (!link_has_room(wafer_, pe_.index, color, side)) return false;
+  bool claim_entry(unsigned side) {
     look_again(now_ + 1);
     return !has(std::exchange(state_.used_entries, state_.used_entries | bit(side)), side);
   }
 
   void take_from_core() {
     const unsigned first = state_.last_queue + 1;
-    for (u64 untried = state_.queued; untried;) {
+    for (u64 untried = state_.queued & ~state_.blocked_queues; untried;) {
       const unsigned queue = next_bit(untried, first);
       untried &= ~bit(queue);
       Buffer*& buffer = pe_.outputs[queue];
@@ -109,15 +128,16 @@ class RouterTurn {
         look_again(next_landing(buffer, now_));
         continue;
       }
-      if (!claim_entry(buffer->at(0).color, kRamp)) continue;
+      if (!link_has_room(wafer_, pe_.index, buffer->at(0).color, kRamp)) {
+        state_.blocked_queues |= bit(queue);
+        continue;
+      }
+      if (!claim_entry(kRamp)) return;
       enter(pe_.index, kRamp, buffer->at(0), timing_.ramp_latency);
       pop(wafer_, buffer, 1);
       ++activity_.sent;
       state_.last_queue = queue;
-      // A sender needs room for two wavelets at most.
-      if (pe_.writers[queue] != kNone && held(buffer) + 2 >= wafer_.machine.output_depths[queue]) {
-        timing_.wake_core(pe_.index, now_);
-      }
+      if (pe_.writers[queue] != kNone) timing_.wake_thread(pe_.index, pe_.writers[queue], now_);
       if (buffer) return;
       state_.queued &= ~bit(queue);
       return check_flushes(wafer_, pe_);
@@ -128,7 +148,7 @@ class RouterTurn {
     bool more = false;
     for (unsigned side : Bits{wafer_.routers[color][pe_.index].host_inputs}) {
       HostPort& port = wafer_.host_port(pe_.index, color, side, false);
-      if (port.waiting() && claim_entry(color, side)) {
+      if (port.waiting() && link_has_room(wafer_, pe_.index, color, side) && claim_entry(side)) {
         enter(pe_.index, side, {port.words[port.taken], u8(color), false, false},
               timing_.costs.hop_latency);
         port.consume(1);
@@ -146,11 +166,12 @@ class RouterTurn {
   Activity& activity_;
   const u64 now_;
   u64 next_ = kNever;
-  bool contested_ = false;  // A colour has lost a link in this turn, and must come early in the next.
+  bool contested_ =
+      false;  // A colour has lost a link in this turn, and must come early in the next.
 };
 
 }  // namespace
 
-u64 run_router(Wafer& wafer, Pe& pe) { return RouterTurn(wafer, pe).run(); }
+[[gnu::flatten]] u64 run_router(Wafer& wafer, Pe& pe) { return RouterTurn(wafer, pe).run(); }
 
 }  // namespace photomask

@@ -48,12 +48,14 @@ Costs checked_costs(const Wafer& wafer, Costs costs) {
 void wake_for_work(Wafer& wafer) {
   Timing& timing = *wafer.timing;
   for (const Work& work : wafer.work) {
-    if (work.type == Work::Feed) timing.routers[work.pe].feeding |= bit(work.id);
     if (work.type == Work::Thread) {
+      timing.cores[work.pe].asleep = 0;
       timing.wake_core(work.pe, timing.now);
-    } else {
-      timing.wake_router(work.pe, timing.now);
+      continue;
     }
+    TimedRouter& router = timing.routers[work.pe];
+    (work.type == Work::Feed ? router.feeding : router.movable) |= bit(work.id);
+    timing.wake_router(work.pe, timing.now);
   }
   wafer.work.clear();
 }
@@ -81,21 +83,6 @@ void end_turn(Wafer& wafer, const Pe& pe) {
 }
 
 }  // namespace
-
-std::optional<u32> Calendar::take(u64 now) {
-  std::vector<u32>& today = near_[now % kNear];
-  for (; !far_.empty() && far_.top().first == now; far_.pop()) today.push_back(far_.top().second);
-  while (!today.empty()) {
-    const u32 agent = today.back();
-    today.pop_back();
-    if (due_[agent] != now) continue;
-    due_[agent] = kNever;
-    filled_ |= bit(now % kNear);
-    return agent;
-  }
-  filled_ &= ~bit(now % kNear);
-  return std::nullopt;
-}
 
 Timing::Timing(const Wafer& wafer, Costs given)
     : costs(checked_costs(wafer, std::move(given))),

@@ -46,18 +46,20 @@ struct TimedCore {
   u64 launch_arrives = 0, launch_started = 0;
   u64 waiting_since = kNever;  // With an operation in progress.
   std::array<u64, kMicrothreads + 1> thread_free{};
+  u16 asleep = 0;  // Threads that wait for a wavelet to set out, or for room.
   u8 last_thread = kMainThread;
   bool paid = false;  // The next instruction is already counted.
 };
 
 struct TimedRouter {
   u64 cycle = kNever;
-  u32 occupied = 0;  // Colours that may have wavelets to route,
-  u32 feeding = 0;   // and those that the host may have wavelets for.
+  u32 movable = 0;  // Colours that may have a wavelet which can go on,
+  u32 blocked = 0;  // those that wait for room in another router,
+  u32 feeding = 0;  // and those that the host may have wavelets for.
   // In `cycle`: the exits that have carried a wavelet, and the entries from the core and the host.
   u8 used_exits = 0, used_entries = 0;
-  u8 blocked_exits = 0;  // It waits for room beyond these.
-  u8 queued = 0;         // Output queues that hold wavelets.
+  u8 queued = 0;          // Output queues that hold wavelets,
+  u8 blocked_queues = 0;  // and those of them that wait for room.
   u8 last_color = 0, last_queue = 0;
 };
 
@@ -91,11 +93,31 @@ class Calendar {
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> far_;
 };
 
+inline std::optional<u32> Calendar::take(u64 now) {
+  std::vector<u32>& today = near_[now % kNear];
+  for (; !far_.empty() && far_.top().first == now; far_.pop()) today.push_back(far_.top().second);
+  while (!today.empty()) {
+    const u32 agent = today.back();
+    today.pop_back();
+    if (due_[agent] != now) continue;
+    due_[agent] = kNever;
+    filled_ |= bit(now % kNear);
+    return agent;
+  }
+  filled_ &= ~bit(now % kNear);
+  return std::nullopt;
+}
+
 struct Timing {
   Timing(const Wafer& wafer, Costs costs);
 
   void wake_core(u32 pe, u64 cycle) { core_calendar.wake(pe, cycle, now); }
   void wake_router(u32 pe, u64 cycle) { router_calendar.wake(pe, cycle, now); }
+  void wake_thread(u32 pe, unsigned thread, u64 cycle) {
+    if (!has(cores[pe].asleep, thread)) return;
+    cores[pe].asleep &= ~bit(thread);
+    wake_core(pe, cycle);
+  }
 
   const Costs costs;
   // `send_latency` is spent partly in the output queue and partly on the ramp.

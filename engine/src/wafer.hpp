@@ -128,7 +128,7 @@ struct Wafer {
   u64 unseen_hops = 0;        // Routing done since a core or the host last moved a wavelet.
   Pe* suspect = nullptr;      // The PE that looks most likely to be spinning.
   std::optional<Random> shuffle;
-  Pe* stopped = nullptr;  // At a breakpoint.
+  Pe* stopped = nullptr;           // At a breakpoint.
   std::shared_ptr<Timing> timing;  // Null in fast mode.
 
   Pool<Buffer> buffers;
