@@ -61,12 +61,18 @@ struct LogRecord {
   u64 clock, kind, value;
 };
 
+struct Timing;
+
 struct Wafer {
   Wafer(Machine machine, const std::vector<ProgramImage>& images, const i32* program_of, u32 width,
         u32 height, Settings settings);
   Wafer(const Wafer&) = delete;
 
   Pe& pe_at(u32 x, u32 y);
+  Pe& pe_in_tile(u32 tile, unsigned index) {
+    return pe_at(tile % tiles_across * kTileSide + index % kTileSide,
+                 tile / tiles_across * kTileSide + index / kTileSide);
+  }
   std::pair<int, int> coordinates(u32 index) const {
     return {int(index % pitch) - 1, int(index / pitch) - 1};
   }
@@ -122,7 +128,8 @@ struct Wafer {
   u64 unseen_hops = 0;        // Routing done since a core or the host last moved a wavelet.
   Pe* suspect = nullptr;      // The PE that looks most likely to be spinning.
   std::optional<Random> shuffle;
-  Pe* stopped = nullptr;  // At a breakpoint.
+  Pe* stopped = nullptr;           // At a breakpoint.
+  std::shared_ptr<Timing> timing;  // Null in fast mode.
 
   Pool<Buffer> buffers;
   Pool<Operation> operations;
