@@ -50,7 +50,7 @@ void Burst::into_router(u32 pe, unsigned color, unsigned side, u32 parent) {
 
 void Burst::out_of_router(u32 pe, unsigned color, u32 parent) {
   const Router& router = wafer_.router(pe, color);
-  for (unsigned side : Bits{router.route.tx}) {
+  for (unsigned side : Bits{open_exits(wafer_, pe, router)}) {
     if (side == kRamp) {
       add(Hop::Inbox, parent, pe, color, side);
     } else if (has(router.host_outputs, side)) {

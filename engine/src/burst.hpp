@@ -20,6 +20,17 @@ void for_each_taker(Wafer& wafer, u32 pe, unsigned color, unsigned side, Visit v
   if (swapped) visit(color ^ 1);
 }
 
+// Where a router sends. A broadcast often runs off the edge of the rectangle, and that copy is lost.
+// A route whose only exit leads there is left to stall, since it is surely a mistake.
+inline u64 open_exits(Wafer& wafer, u32 pe, const Router& router) {
+  u64 exits = router.route.tx;
+  if (std::has_single_bit(exits)) return exits;
+  for (unsigned side : Bits{exits & ~u64{router.host_outputs}}) {
+    if (!wafer.pes[wafer.neighbour(pe, side)].program) exits &= ~bit(side);
+  }
+  return exits;
+}
+
 // Only one exists at a time: it lives in the wafer's `plan`.
 class Burst {
  public:

@@ -29,8 +29,8 @@ inline Filter* active_filter(Pe& pe, const Router& router) {
                                                                : nullptr;
 }
 
-inline u64 exits_for(Pe& pe, const Router& router, Wavelet wavelet) {
-  u64 exits = router.route.tx;
+inline u64 exits_for(Wafer& wafer, Pe& pe, const Router& router, Wavelet wavelet) {
+  u64 exits = open_exits(wafer, pe.index, router);
   if (wavelet.control && skips_core(wavelet.payload)) exits &= ~(bit(kRamp) | router.host_outputs);
   const Filter* filter = active_filter(pe, router);
   return filter && !filter->passes(wavelet) ? exits & ~bit(kRamp) : exits;

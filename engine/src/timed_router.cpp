@@ -51,7 +51,7 @@ class RouterTurn {
   }
 
   void route_front(Router& router, unsigned color, unsigned from) {
-    const u64 exits = exits_for(pe_, router, router.links[from]->at(0));
+    const u64 exits = exits_for(wafer_, pe_, router, router.links[from]->at(0));
     for (unsigned side : Bits{exits}) {
       if (exit_has_room(wafer_, pe_.index, color, side)) continue;
       if (side == kRamp) {

@@ -60,7 +60,7 @@ void push_link(Wafer& wafer, u32 pe, unsigned side, Wavelet wavelet, u64 clock) 
 bool route_one(Wafer& wafer, Pe& pe, unsigned color, unsigned from) {
   Router& router = wafer.router(pe.index, color);
   const u64 clock = router.links[from]->clock + 1;
-  const u64 exits = exits_for(pe, router, router.links[from]->at(0));
+  const u64 exits = exits_for(wafer, pe, router, router.links[from]->at(0));
   for (unsigned side : Bits{exits}) {
     if (!exit_has_room(wafer, pe.index, color, side)) return false;
   }

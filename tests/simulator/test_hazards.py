@@ -97,3 +97,13 @@ def test_map_goes_on_where_a_saved_address_left_off(tmp_path):
         }
     """
     assert_array_equal(run_pe(tmp_path, source)("b"), [2, 4, 6, 8])
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_a_broadcast_may_run_off_the_edge(tmp_path, timed):
+    image = compile_row(
+        tmp_path,
+        pe(f"{BUFFERS} fn main() void {{ x[11] = 5.0; {SEND} }}", c2="RAMP > EAST"),
+        pe(f"{BUFFERS} fn main() void {{ {RECEIVE} }}", c2="WEST > RAMP, EAST"),
+    )
+    assert run(image, timed=timed).read(1, 0, "x")[11] == 5
