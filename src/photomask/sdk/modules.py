@@ -25,6 +25,7 @@ def stand_ins(
     on_tick: Callable[[Peek], None] | None = None,
     timed: bool = False,
     costs: Mapping[str, Any] | None = None,
+    spin_limit: int | None = None,
 ) -> Iterator[None]:
     """Make `import cerebras.sdk...` find our modules inside the block.
 
@@ -33,7 +34,7 @@ def stand_ins(
     counts cycles, with `costs` in place of the machine's own.
     """
     displaced = _remove_vendor_modules()
-    settings.active.append(Settings(shuffle, on_tick, timed, costs))
+    settings.active.append(Settings(shuffle, on_tick, timed, costs, spin_limit=spin_limit))
     try:
         sys.modules.update(_build_modules())
         yield

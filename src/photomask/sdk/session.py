@@ -34,7 +34,7 @@ class Task:
 
 class Session:
     def __init__(self, image: FabricImage, settings: Settings) -> None:
-        limit = environment_number(SPIN_LIMIT_VARIABLE)
+        limit = settings.spin_limit or environment_number(SPIN_LIMIT_VARIABLE)
         spin_limit = DEFAULT_SPIN_LIMIT if limit is None else limit
         machine = MACHINES.get(image.machine)
         if machine and settings.costs:

@@ -26,6 +26,7 @@ class Settings:
     costs: Mapping[str, Any] | None = None
     # The script has the process to itself: show progress, and always leave a sim.log.
     standalone: bool = False
+    spin_limit: int | None = None
 
 
 # The last entry applies to each new SdkRuntime.

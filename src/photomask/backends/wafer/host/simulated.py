@@ -35,7 +35,8 @@ def simulated(
         for listener in listeners:
             listener(max(begun - 1, 0))
 
-    with stand_ins(options.shuffle, on_tick, options.timed, options.costs):
+    # Our programs count their steps, so one that stays on a single PE for long is not spinning.
+    with stand_ins(options.shuffle, on_tick, options.timed, options.costs, spin_limit=2**63):
         wafer = script["Wafer"](folder)
 
     def run(arrays: Arrays, on_step: Callable[[int], None]) -> Outcome:

@@ -8,7 +8,7 @@ from typing import NoReturn
 from xdsl.context import Context
 from xdsl.dialects import arith, builtin, func, scf, stencil
 from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, f32, i1, i16, i32, i64
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from photomask.dialects.program import Box, entry_function, location_of
@@ -109,16 +109,31 @@ def _first_overflow(function: func.FuncOp, limit: int) -> Operation | None:
         elif isinstance(op, scf.ForOp):
             counter, *carried = op.body.block.args
             bounds[counter] = max(given[:2])
-            bounds.update((value, _bound(value, _LARGEST + 1)) for value in (*carried, *op.res))
+            trips = given[0] + given[1]
+            for value, first, result in zip(carried, given[3:], op.res, strict=True):
+                growth = _growth(op, value)
+                bounds[value] = _bound(value, first + max(trips - 1, 0) * growth)
+                bounds[result] = _bound(result, first + max(trips, 1) * growth)
             # The counter ends less than one step past its upper bound.
             last = _bound(counter, given[1] + given[2] - 1)
-            if max(last, *(bounds[value] for value in carried), 0) > _LARGEST:
+            if max(last, *(bounds[value] for value in op.res), 0) > _LARGEST:
                 return op
         elif op.results:
             bounds[op.results[0]] = _bound(op.results[0], _magnitude(op, given))
             if bounds[op.results[0]] > _LARGEST:
                 return op
     return None
+
+
+def _growth(loop: scf.ForOp, carried: BlockArgument) -> int:
+    """The most that an iteration adds to a carried value, if it only counts."""
+    assert loop.body.block.last_op
+    update = loop.body.block.last_op.operands[carried.index - 1].owner
+    if isinstance(update, arith.AddiOp | arith.SubiOp) and carried in update.operands:
+        step = constant_of(update.rhs if update.lhs is carried else update.lhs)
+        if step is not None:
+            return abs(int(step))
+    return _LARGEST + 1
 
 
 def _bound(value: SSAValue, magnitude: int) -> int:
