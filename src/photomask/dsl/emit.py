@@ -37,6 +37,7 @@ from photomask.dsl import trace
 from photomask.dsl.arithmetic import ELEMENTS, append, compute
 from photomask.dsl.step import Step
 from photomask.dsl.trace import Node, Offset, Points, Statement, Version
+from photomask.errors import PhotomaskError
 from photomask.passes.check import check
 
 
@@ -55,6 +56,7 @@ class _Emitter:
         self.step = step
         self.element = ELEMENTS[step.dtype]
         self.location = step.location
+        self.boundary: trace.Boundary = ()
         self.entry = Block()
         self.arguments: dict[str, SSAValue] = {}
         for field in step.fields:
@@ -94,7 +96,7 @@ class _Emitter:
             last = self._carry(self._before_loop(FloatAttr(0, self.element)))
             self.loop.add_op(grid.UntilOp(done))
         for position, statement in enumerate(self.step.statements):
-            self.location = statement.location
+            self.location, self.boundary = statement.location, statement.boundary
             self._statement(position, statement)
         if self.step.residual is not None:
             self.yielded[last] = self._scalar(self.step.residual)
@@ -257,7 +259,7 @@ class _Emitter:
 
         def read(node: Node, offset: Offset) -> SSAValue:
             if node.operation == trace.INDEX:
-                return self._index(body, node, offset)
+                return self._index(body, node, offset, cells)
             if (version := node.detail) in extended:
                 access = stencil.AccessOp(inside(extended[version]), offset)
             else:
@@ -277,15 +279,39 @@ class _Emitter:
         result = compute(self.step, root, body, leaf)
         return self._finish(list(passed), body, result)
 
-    def _index(self, body: Block, node: Node, offset: Offset) -> SSAValue:
-        properties = {
-            "dim": IntegerAttr(node.detail, IndexType()),
-            "offset": stencil.IndexAttr.from_indices(*offset),
-        }
-        index = stencil.IndexOp.build(properties=properties, result_types=[IndexType()])
-        narrow = arith.IndexCastOp(append(body, index, node.location), builtin.i32)
-        number = arith.SIToFPOp(append(body, narrow, node.location), self.element)
-        return append(body, number, node.location).result
+    def _index(self, body: Block, node: Node, offset: Offset, cells: Box) -> SSAValue:
+        def add(op: Operation) -> SSAValue:
+            return append(body, op, node.location).results[0]
+
+        def constant(value: int) -> SSAValue:
+            return add(arith.ConstantOp(IntegerAttr(value, builtin.i32)))
+
+        def moved(by: Offset) -> SSAValue:
+            properties = {
+                "dim": IntegerAttr(axis, IndexType()),
+                "offset": stencil.IndexAttr.from_indices(*by),
+            }
+            index = add(stencil.IndexOp.build(properties=properties, result_types=[IndexType()]))
+            return add(arith.IndexCastOp(index, builtin.i32))
+
+        axis = node.detail
+        kind, size = self.boundary[axis], self.step.shape[axis]
+        if kind == grid.FIXED or not self.step.leaves(cells, axis, offset[axis]):
+            return add(arith.SIToFPOp(moved(offset), self.element))
+        if kind is None:
+            raise PhotomaskError(
+                f"this reads an index past the edge of axis {axis}, "
+                "along which its fields are both periodic and mirror",
+                self.location,
+                "put the index in a field with the boundary that you mean",
+            )
+        # A mirrored axis repeats too, after going there and back.
+        period = size if kind == grid.PERIODIC else max(2 * size - 2, 1)
+        ahead = add(arith.AddiOp(moved(self.step.whole.low), constant(offset[axis] % period)))
+        cell = add(arith.RemSIOp(ahead, constant(period)))
+        if kind == grid.MIRROR:
+            cell = add(arith.MinSIOp(cell, add(arith.SubiOp(constant(period), cell))))
+        return add(arith.SIToFPOp(cell, self.element))
 
     def _finish(self, operands: Sequence[SSAValue], body: Block, result: SSAValue) -> SSAValue:
         append(body, stencil.ReturnOp([result]), self.location)

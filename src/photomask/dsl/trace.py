@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from photomask.dialects.grid import FIXED
 from photomask.dialects.program import Box
 from photomask.dsl.source import caller, refuse
 from photomask.errors import Location
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from photomask.dsl.grid import Field, Grid
 
 Offset = tuple[int, ...]
+# A kind for each axis, or None where periodic and mirror fields meet.
+Boundary = tuple[str | None, ...]
 
 # The arguments that a program has for the options of run(), and the table for its residual.
 STEPS, FIRST_STEP, UNTIL, RESIDUAL = RESERVED = ("steps", "first_step", "until", "until_residual")
@@ -96,6 +99,8 @@ class Statement(NamedTuple):
     node: int
     region: Box
     location: Location
+    # For what has no boundary of its own, such as an index.
+    boundary: Boundary
 
 
 class Output(NamedTuple):
@@ -163,8 +168,25 @@ class Trace:
         return len(self.nodes) - 1
 
     def state(self, action: Action, node: int) -> int:
-        self.statements.append(Statement(action, node, self.region, caller()))
+        boundary = (
+            self.fields[action.field]._boundary
+            if isinstance(action, Update | Inject)
+            else self.boundary_of(node)
+        )
+        self.statements.append(Statement(action, node, self.region, caller(), boundary))
         return len(self.statements) - 1
+
+    def boundary_of(self, root: int) -> Boundary:
+        """That of the fields which `root` reads, or of all if it reads none. Fixed gives way."""
+        under = {root}
+        for position in range(root, -1, -1):
+            if position in under:
+                under.update(self.nodes[position].operands)
+        reads = (self.nodes[n].detail for n in under if self.nodes[n].operation == READ)
+        fields = [self.fields[version.field] for version in reads] or self.fields
+        axes = range(len(self.grid.shape))
+        kinds = ({field._boundary[axis] for field in fields} - {FIXED} or {FIXED} for axis in axes)
+        return tuple(found.pop() if len(found) == 1 else None for found in kinds)
 
     def fresh(self, name: str) -> str:
         """A name for an argument. A parameter may already be called `u_prev`; then, underscores."""
