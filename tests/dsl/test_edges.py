@@ -38,3 +38,41 @@ def test_an_index_between_two_kinds_of_boundary_is_refused():
     grid = pm.Grid(6)
     with pytest.raises(pm.PhotomaskError, match="both periodic and mirror"):
         moment.run(grid.field(1, "periodic"), grid.field(1, "mirror"), pm.Scalar(), target="ref")
+
+
+@pm.stencil
+def heated(u, source, sponge=False, face=False):
+    u.next = u + 0.1 * pm.laplace(u)
+    if face:
+        with u.grid.region[0]:
+            u.next = u.next[1, 0]
+    if sponge:
+        u.next = 0.5 * u.next
+    source.inject(u)
+
+
+@on_both
+@pytest.mark.parametrize("sponge", [False, True])
+def test_a_source_leaves_a_fixed_boundary_alone(sponge, target):
+    u = pm.Grid((8, 6)).field()
+    heated.run(u, pm.Sources([(4, 0.25), (6.5, 4.5)], [1, 1, 1]), sponge, steps=3, target=target)
+
+    a = np.zeros((8, 6))
+    for _ in range(3):
+        a[1:-1, 1:-1] += 0.1 * (np.diff(a, 2, axis=0)[:, 1:-1] + np.diff(a, 2, axis=1)[1:-1])
+        a *= 0.5 if sponge else 1
+        a[[4, 6], [1, 4]] += 0.25
+    assert_close(u.data, a)
+
+
+@pytest.mark.parametrize(("point", "face"), [((4, 0), False), ((4, 0.5), True)])
+def test_a_source_in_a_fixed_boundary_is_refused(point, face):
+    source = pm.Sources([(3, 3), point], [1])
+    with pytest.raises(pm.PhotomaskError, match="point 1 of this source is in the fixed boundary"):
+        heated.run(pm.Grid((8, 6)).field(), source, face=face, target="ref")
+
+
+def test_a_source_on_an_updated_face_counts():
+    u = pm.Grid((8, 6)).field()
+    heated.run(u, pm.Sources((0, 3), [1]), face=True, target="ref")
+    assert u.data[0, 3] == u.data.sum() == 1

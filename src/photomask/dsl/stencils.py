@@ -22,6 +22,7 @@ from photomask.driver.targets import BACKENDS
 from photomask.dsl.emit import emit
 from photomask.dsl.expressions import Expression, IntegerScalar, Value, is_condition, representable
 from photomask.dsl.grid import Field
+from photomask.dsl.injections import check_injections
 from photomask.dsl.source import raised_at, refuse
 from photomask.dsl.step import Layout, Step
 from photomask.dsl.trace import (
@@ -183,6 +184,7 @@ class Stencil:
                 self._explain(error, given)
             step = self._step(trace, None if until is None else self._residual(trace, returned))
         _refuse_lost_updates(step, trace, given)
+        check_injections(step, trace.positions)
         numbers = {name: trace.scalars[name] for name in step.scalars}
         numbers |= {} if until is None else {UNTIL: until}
         dtype = trace.grid.dtype

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from photomask.dialects.grid import FIXED
 from photomask.dialects.program import Box
-from photomask.dsl.trace import READ, SHIFT, Node, Offset, Statement, Update, Version
+from photomask.dsl.trace import READ, SHIFT, Inject, Node, Offset, Statement, Update, Version
 from photomask.errors import Location, PhotomaskError
 
 
@@ -58,6 +58,38 @@ class Step(NamedTuple):
                     yield from ((node.detail, axis, offset[axis]) for offset in offsets)
 
     def cells_of(self, statement: Statement) -> Box:
+        """The cells that a statement covers. An injection leaves out its field's fixed boundary."""
+        cells = self._in_reach(statement)
+        if not isinstance(statement.action, Inject):
+            return cells
+        free = self.free_cells(statement.action.field)
+        low = map(min, zip(*(box.low for box in free), strict=True))
+        high = map(max, zip(*(box.high for box in free), strict=True))
+        cells = Box(tuple(map(max, cells.low, low)), tuple(map(min, cells.high, high)))
+        if min(cells.shape) < 1:
+            cause = "this injects only into a fixed boundary, whose cells keep their values"
+            raise PhotomaskError(cause, statement.location, "widen the region")
+        return cells
+
+    def free_cells(self, field: int) -> list[Box]:
+        """Boxes that together hold every cell of a field but those that a fixed boundary keeps."""
+        low, high, boxes = list(self.whole.low), list(self.shape), []
+        for update in (s for s in self.statements if s.action == Update(field)):
+            cells = self._in_reach(update)
+            for axis in range(len(self.shape)):
+                if cells.low[axis] > update.region.low[axis]:
+                    low[axis] = max(low[axis], cells.low[axis])
+                if cells.high[axis] < update.region.high[axis]:
+                    high[axis] = min(high[axis], cells.high[axis])
+            reads = self.reads(self.offsets_wanted(update.node))
+            distances = {d for version, _, d in reads if version.field == field and version.updates}
+            # Amending u.next cell by cell, as a sponge does, makes no boundary cell an inner one.
+            if cells != update.region or distances != {0}:
+                boxes.append(cells)
+        inner = Box(tuple(low), tuple(high))
+        return [*boxes, inner] if min(inner.shape) > 0 else boxes
+
+    def _in_reach(self, statement: Statement) -> Box:
         """The statement's region, less the cells from which it would read past a fixed boundary."""
         action, region = statement.action, statement.region
         target = self.fields[action.field] if isinstance(action, Update) else None
