@@ -76,3 +76,26 @@ def test_a_source_on_an_updated_face_counts():
     u = pm.Grid((8, 6)).field()
     heated.run(u, pm.Sources((0, 3), [1]), face=True, target="ref")
     assert u.data[0, 3] == u.data.sum() == 1
+
+
+def test_an_injection_that_is_overwritten_is_refused():
+    @pm.stencil
+    def shot(u, source):
+        source.inject(u)
+        u.next = u + 0.1 * pm.laplace(u)
+
+    with pytest.raises(pm.PhotomaskError, match=r"overwrites what line \d+ injects"):
+        shot.run(pm.Grid(8).field(), pm.Sources(3.5, [1]), target="ref")
+
+
+def test_an_injection_that_is_read_or_missed_is_not_overwritten():
+    @pm.stencil
+    def shot(u, source):
+        source.inject(u)
+        with u.grid.region[0]:
+            u.next = 7
+        u.next = 2 * u.next
+
+    u = pm.Grid(5).field()
+    shot.run(u, pm.Sources(2.5, [1]), target="ref")
+    assert u.data.tolist() == [14, 0, 1, 1, 0]

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from photomask.dialects.program import Box
 from photomask.dsl.step import Step
-from photomask.dsl.trace import Inject
+from photomask.dsl.trace import Inject, Statement, Update
 from photomask.errors import PhotomaskError
 
 
 def check_injections(step: Step, positions: Mapping[str, NDArray[Any]]) -> None:
-    for statement in step.statements:
+    for position, statement in enumerate(step.statements):
         if not isinstance(action := statement.action, Inject):
             continue
         corners = _corners(positions[action.points.name], step.shape)
@@ -32,6 +32,34 @@ def check_injections(step: Step, positions: Mapping[str, NDArray[Any]]) -> None:
                 statement.location,
                 "move it inward: the boundary is as deep as the update reaches",
             )
+        if update := _overwriter(step, position, action.field, corners[reached]):
+            name = step.fields[action.field].name
+            raise PhotomaskError(
+                f"this update of {name} overwrites what line {statement.location.line} injects",
+                update.location,
+                f"inject after assigning {name}.next",
+            )
+
+
+def _overwriter(step: Step, position: int, field: int, cells: NDArray[Any]) -> Statement | None:
+    """The update that wipes out the last of the injected `cells` before anything reads them."""
+    reads = (read for s in step.statements for read in step.reads(step.offsets_wanted(s.node)))
+    versions_read = {version.updates for version, *_ in reads if version.field == field}
+    changes = [
+        (number, statement)
+        for number, statement in enumerate(step.statements)
+        if isinstance(statement.action, Update | Inject) and statement.action.field == field
+    ]
+    for version, (number, statement) in enumerate(changes):
+        if number <= position:
+            continue
+        if version in versions_read or not len(cells):
+            break
+        if isinstance(statement.action, Update):
+            cells = cells[~_within(cells, step.cells_of(statement))]
+            if not len(cells):
+                return statement
+    return None
 
 
 def _corners(positions: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
