@@ -1,5 +1,6 @@
 """What the MLIR front end accepts, and how it refuses the rest."""
 
+import json
 import re
 
 import numpy as np
@@ -67,6 +68,17 @@ def test_timers_casts_and_generic_syntax(tmp_path, target):
 
     assert list(fields) == ["arg1"]
     assert_close(fields["arg1"], np.stack([u[2] / 16, u[2] / 4, u[2]]))
+
+
+@pytest.mark.parametrize("target", ["ref", "wse3"])
+def test_a_program_without_a_loop_is_one_step(tmp_path, target):
+    a, report = noise(6, 4, 3), tmp_path / "report.json"
+
+    inputs = {"arg0": a, "arg1": a}
+    fields = run_mlir(tmp_path, PROGRAM, inputs, "--target", target, "--report", report)
+
+    assert_close(fields["arg1"][1:], 2 * a[:-1])
+    assert json.loads(report.read_text())["kernels"][0]["steps"] == 1
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

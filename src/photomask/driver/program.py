@@ -47,6 +47,8 @@ class Program:
 
             progress.update(0, most)
             seconds = self.executable.run(arrays, on_progress)
+        if not any(isinstance(op, scf.ForOp) for op in self._module.walk()):
+            steps = most
         placement = {name: getattr(self.executable, name) for name in _PLACEMENT}
         report = Report(self.name, self.target, steps, self._points, seconds, **placement)
         if self.executable.cycles is not None and steps:
