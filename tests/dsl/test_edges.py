@@ -99,3 +99,33 @@ def test_an_injection_that_is_read_or_missed_is_not_overwritten():
     u = pm.Grid(5).field()
     shot.run(u, pm.Sources(2.5, [1]), target="ref")
     assert u.data.tolist() == [14, 0, 1, 1, 0]
+
+
+@on_both
+def test_points_in_the_seam_of_periodic_axes(target):
+    @pm.stencil
+    def shot(u, k, source, receivers):
+        u.next = 0.5 * u[1, 0]
+        source.inject(u, k)
+        receivers.record(k * u.next)
+
+    def hat(point):
+        gaps = (
+            abs((np.arange(n) - p / 2 + n / 2) % n - n / 2)
+            for n, p in zip((8, 6), point, strict=True)
+        )
+        return np.outer(*(1 - gap.clip(0, 1) for gap in gaps))
+
+    grid, series = pm.Grid((8, 6), 2.0), noise(3, 4)
+    u, k = grid.field(noise(8, 6), "periodic"), grid.field(noise(6, 8).T)
+    source = pm.Sources([(15, 4), (3, 5), (14.5, 11.5), (-0.5, 12)], series)
+    receivers = pm.Receivers([(15.5, 10.5), (7, 3), (16, -1)])
+    shot.run(u, k, source, receivers, steps=3, target=target)
+
+    a, traces = noise(8, 6), []
+    for row in series:
+        spread = sum(value * hat(p) for value, p in zip(row, source.positions, strict=True))
+        a = 0.5 * np.roll(a, -1, 0) + k.data * spread
+        traces.append([(hat(p) * k.data * a).sum() for p in receivers.positions])
+    assert_close(u.data, a)
+    assert_close(receivers.data, traces)

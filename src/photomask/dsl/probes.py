@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from photomask.dialects.grid import PERIODIC
 from photomask.dsl.expressions import Expression, Operand, Value, number_node, uniform_node
 from photomask.dsl.grid import Field, real_array
 from photomask.dsl.source import refuse
-from photomask.dsl.trace import SCALAR, Assign, Inject, Output, Points, Sample, Snapshot, Trace
+from photomask.dsl.trace import (
+    SCALAR,
+    Assign,
+    Boundary,
+    Inject,
+    Output,
+    Points,
+    Sample,
+    Snapshot,
+    Trace,
+)
 
 # How far outside the grid rounding may leave a position, as a fraction of the grid's length.
 _SLACK = 1e-6
@@ -32,14 +44,17 @@ class Sources:
         if not isinstance(u, Field):
             refuse("a source is injected into a field", "write inject(u), which adds to u.next")
         trace = Trace.required()
-        field, points = u._assignable(), _points(self, "sources")
+        field = u._assignable()
+        points, owners = _points(self, "sources", u._boundary)
+        count = owners.max() + 1
         series = real_array(self.series)
         series = series[:, None] if series.ndim == 1 else series
-        if series.ndim != 2 or series.shape[1] not in (1, points.size):
-            cause = f"the series has shape {series.shape}, for {points.size} points"
+        if series.ndim != 2 or series.shape[1] not in (1, count):
+            cause = f"the series has shape {series.shape}, for {count} points"
             refuse(cause, "give it a row for each step, and a column for each point")
         table = trace.fresh(f"{trace.name_of(self)}_series")
         columns = trace.grid._convert(series)
+        columns = columns[:, owners] if 1 < columns.shape[1] < points.size else columns
         trace.series[table] = np.broadcast_to(columns, (len(series), points.size))
         trace.state(Inject(field, points, table), number_node(scale))
 
@@ -49,12 +64,12 @@ class _Recorder:
 
     data: NDArray[Any]
 
-    def _table(self, fallback: str, every: int) -> str:
+    def _table(self, fallback: str, every: int, keep: Callable[[NDArray[Any]], None]) -> str:
         trace = Trace.required()
         name = trace.name_of(self, fallback)
         if name in trace.outputs:
             refuse(f"{name} records twice in one step", "make another for the second value")
-        trace.outputs[name] = Output(every, lambda rows: setattr(self, "data", rows))
+        trace.outputs[name] = Output(every, keep)
         return name
 
 
@@ -66,8 +81,15 @@ class Receivers(_Recorder):
         self.data = np.empty((0, 0))
 
     def record(self, value: Operand) -> None:
-        action = Sample(_points(self, "receivers"), self._table("receivers", 1))
-        Trace.required().state(action, number_node(value))
+        trace, node = Trace.required(), number_node(value)
+        points, owners = _points(self, "receivers", trace.boundary_of(node))
+        count = owners.max() + 1
+
+        def keep(rows: NDArray[Any]) -> None:
+            self.data = np.ascontiguousarray(rows[:, :count])
+            np.add.at(self.data.T, owners[count:], rows.T[count:])
+
+        trace.state(Sample(points, self._table("receivers", 1, keep)), node)
 
 
 class Snapshots(_Recorder):
@@ -80,7 +102,10 @@ class Snapshots(_Recorder):
         self.data = np.empty(0)
 
     def record(self, value: Operand) -> None:
-        action = Snapshot(self._every, self._table("snapshots", self._every))
+        action = Snapshot(
+            self._every,
+            self._table("snapshots", self._every, lambda rows: setattr(self, "data", rows)),
+        )
         Trace.required().state(action, number_node(value))
 
 
@@ -130,8 +155,14 @@ class Scalar(Value):
         return Trace.required().add(SCALAR, (), self._name())
 
 
-def _points(owner: Sources | Receivers, fallback: str) -> Points:
-    """The argument for the positions of `owner`, which holds them in cells."""
+def _points(
+    owner: Sources | Receivers, fallback: str, boundary: Boundary
+) -> tuple[Points, NDArray[Any]]:
+    """The argument for the positions of `owner`, in cells, and the point that each row is for.
+
+    A point between the last cell of a periodic axis and the first gets another row: its image, one
+    period back. Each of the two then has the corners that the other finds outside the grid.
+    """
     trace = Trace.required()
     grid, positions = trace.grid, real_array(owner.positions)
     rank = len(grid.shape)
@@ -141,11 +172,20 @@ def _points(owner: Sources | Receivers, fallback: str) -> Points:
         cause = f"the positions have shape {positions.shape}"
         refuse(cause, f"give a row of {rank} coordinates for each point")
     cells, last = positions / grid.spacing, np.subtract(grid.shape, 1)
-    inside = (abs(cells - last / 2) <= last * (0.5 + _SLACK)).all(axis=1)
+    periodic = np.array([kind == PERIODIC for kind in boundary])
+    inside = (abs(cells - last / 2) <= (last + 2 * periodic) * (0.5 + _SLACK)).all(axis=1)
     if not inside.all():
-        point, corner = positions[inside.argmin()].tolist(), (last * grid.spacing).tolist()
+        point = positions[inside.argmin()].tolist()
+        corner = ((last + periodic) * grid.spacing).tolist()
         cause = f"point {inside.argmin()}, at {point}, is outside the grid"
         refuse(cause, f"positions are in the units of the spacing, from 0 to {corner}")
+    cells = np.where(periodic, cells % grid.shape, cells.clip(0, last)).astype(grid.dtype)
+    owners = np.arange(len(cells))
+    for axis in np.flatnonzero(periodic):
+        in_seam = cells[:, axis] > last[axis]
+        images = cells[in_seam]
+        images[:, axis] -= grid.shape[axis]
+        cells, owners = np.concatenate([cells, images]), np.concatenate([owners, owners[in_seam]])
     name = trace.fresh(f"{trace.name_of(owner, fallback)}_positions")
-    trace.positions[name] = cells.clip(0, last).astype(grid.dtype, order="C")
-    return Points(name, len(cells))
+    trace.positions[name] = np.ascontiguousarray(cells)
+    return Points(name, len(cells)), owners
