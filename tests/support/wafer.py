@@ -65,12 +65,15 @@ def run(module, arrays, target="wse3", **options):
     return arrays
 
 
-def run_lowered(lowered, arrays, shuffle=None):
+def run_lowered(lowered, arrays, shuffle=None, on_cycles=None):
     arrays = copied(arrays)
     with tempfile.TemporaryDirectory() as folder:
         write_folder(Path(folder), folder_of(lowered))
-        flags, options = cslc_arguments(lowered, False), TargetOptions(shuffle=shuffle)
-        with simulated(Path(folder), flags, options) as runner:
+        flags, options = (
+            cslc_arguments(lowered, False),
+            TargetOptions(shuffle=shuffle, timed=bool(on_cycles)),
+        )
+        with simulated(Path(folder), flags, options, on_cycles) as runner:
             runner(arrays, lambda done: None)
     return arrays
 

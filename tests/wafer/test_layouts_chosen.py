@@ -56,8 +56,8 @@ def test_a_grid_that_columns_cannot_hold(shape, radius, options):
 
 
 def test_chunks_are_even_and_leave_some_memory_free():
-    chosen = compiled((2, 2, 3000), 4)
-    assert chosen.tile == (1, 1, 3008) and 500 < chosen.chunk < 3000
+    chosen = compiled((2, 2, 4000), 4)
+    assert chosen.tile == (1, 1, 4008) and 500 < chosen.chunk < 4000
     assert chosen.sram_bytes <= MEMORY - 1024
 
 

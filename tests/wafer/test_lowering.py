@@ -9,6 +9,7 @@ from support.wafer import checked, count, expand, lower, star, sweep, weighted_s
 from photomask.backends.wafer.emit.folder import folder_of
 from photomask.backends.wafer.lowering.admit import Admit
 from photomask.backends.wafer.lowering.bufferize import Bufferize
+from photomask.backends.wafer.lowering.gather import Gather
 from photomask.backends.wafer.lowering.mapping import MapGrid, rectangle_of
 from photomask.backends.wafer.lowering.resources import Resources
 from photomask.dialects.decomp import decomposition_of
@@ -19,8 +20,9 @@ SHAPE = (5, 4, 20)
 
 
 def lowered_sum(weights, *settings, shape=SHAPE, halo=4, in_place=False, **options):
+    """With halos, unless `skip` is given."""
     module = checked(sweep(shape, halo, weighted_sum(weights), in_place))
-    return lower(module, *settings, **options)
+    return lower(module, *settings, **{"skip": [Gather]} | options)
 
 
 def ops(module, name):
@@ -132,9 +134,11 @@ def test_data_is_exchanged_again_only_if_it_has_changed(first, second, places):
     assert [op.parent_op().name for op in exchanges] == places
 
 
-def test_nothing_grows_with_the_number_of_pes():
+@pytest.mark.parametrize("skip", [[], [Gather]])
+def test_nothing_grows_with_the_number_of_pes(skip):
     small, large = (
-        lowered_sum(star(4), Admit("wse2"), shape=shape) for shape in [(8, 8, 64), (742, 986, 64)]
+        lowered_sum(star(4), Admit("wse2"), shape=shape, skip=skip)
+        for shape in [(8, 8, 64), (742, 986, 64)]
     )
     assert rectangle_of(decomposition_of(large)) == (750, 994)
     for render in (str, lambda module: "".join(folder_of(module).values())):

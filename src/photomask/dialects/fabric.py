@@ -1,27 +1,41 @@
-"""Asynchronous traffic between neighbouring PEs, and the hardware that carries it.
+"""Traffic between neighbouring PEs, and the hardware that carries it.
 
 Traffic moves in rounds. Every PE starts the same transfers, at most one for each heading, and
-awaits them all before it starts any more.
+awaits them all before it starts any more. Between rounds, sums may be gathered over the same links.
 """
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, StringAttr, UnitAttr, i16, i64
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import (
+    I64,
+    ArrayAttr,
+    IndexType,
+    IntegerAttr,
+    StringAttr,
+    UnitAttr,
+    f32,
+    i16,
+    i64,
+)
 from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
+    SameVariadicOperandSize,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
     result_def,
     traits_def,
+    var_operand_def,
 )
-from xdsl.traits import Pure
+from xdsl.traits import HasParent, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from photomask.dialects.dsd import VIEW
-from photomask.dialects.tile import HEADINGS, BoxTransfer, verify_heading
+from photomask.dialects.tile import HEADINGS, BoxTransfer, ReadOp, SweepOp, verify_heading
 
 
 @irdl_op_definition
@@ -81,6 +95,82 @@ class AwaitOp(IRDLOperation):
 
 
 @irdl_op_definition
+class GatherOp(IRDLOperation):
+    """The sum of weight * source, each as read by the PE that many hops back along `heading`.
+
+    The furthest term comes first. Sources are reads, and weights are the same on every PE.
+    """
+
+    name = "fabric.gather"
+
+    heading = prop_def(StringAttr)
+    distances = prop_def(ArrayAttr[IntegerAttr[I64]])
+    sources = var_operand_def()
+    weights = var_operand_def(f32)
+    result = result_def()
+
+    irdl_options = (SameVariadicOperandSize(),)
+    traits = traits_def(HasParent(SweepOp))
+    assembly_format = (
+        "$heading $distances `(` $sources `)` `times` `(` $weights `)` attr-dict"
+        " `:` type($sources) `->` type($result)"
+    )
+
+    def __init__(
+        self,
+        heading: str,
+        distances: Sequence[int],
+        sources: Sequence[SSAValue],
+        weights: Sequence[SSAValue],
+    ) -> None:
+        hops = ArrayAttr(IntegerAttr(distance, i64) for distance in distances)
+        super().__init__(
+            operands=[sources, weights],
+            properties={"heading": StringAttr(heading), "distances": hops},
+            result_types=[sources[0].type],
+        )
+
+    @property
+    def hops(self) -> list[int]:
+        return [distance.value.data for distance in self.distances]
+
+    @property
+    def reach(self) -> int:
+        return max(self.hops)
+
+    def verify_(self) -> None:
+        verify_heading(self.heading)
+        if not 0 < len(self.sources) == len(self.hops) == len({n for n in self.hops if n > 0}):
+            raise VerifyException("each source has a positive distance of its own")
+        if not all(isinstance(source.owner, ReadOp) for source in self.sources):
+            raise VerifyException("each source is a read")
+
+
+@irdl_op_definition
+class PortOp(IRDLOperation):
+    """The next `length` words to leave along `heading`; or, with `inward`, to arrive along it.
+
+    An instruction that has it as an operand waits for the PE at the other end.
+    """
+
+    name = "fabric.port"
+
+    heading = prop_def(StringAttr)
+    length = operand_def(i16)
+    inward = opt_prop_def(UnitAttr)
+    result = result_def(VIEW)
+
+    assembly_format = "$heading `length` $length (`inward` $inward^)? attr-dict"
+
+    def __init__(self, heading: str, length: SSAValue, inward: bool) -> None:
+        properties = {"heading": StringAttr(heading), "inward": UnitAttr() if inward else None}
+        super().__init__(operands=[length], properties=properties, result_types=[VIEW])
+
+    def verify_(self) -> None:
+        verify_heading(self.heading)
+
+
+@irdl_op_definition
 class PositionOp(IRDLOperation):
     """This PE's x (0) or y (1)."""
 
@@ -129,4 +219,4 @@ class LinkOp(IRDLOperation):
             raise VerifyException("sending and receiving need their own colours and microthreads")
 
 
-Fabric = Dialect("fabric", [StartOp, ShiftOp, AwaitOp, PositionOp, LinkOp])
+Fabric = Dialect("fabric", [StartOp, ShiftOp, AwaitOp, GatherOp, PortOp, PositionOp, LinkOp])

@@ -37,13 +37,19 @@ class Global(IRDLOperation):
 
 @irdl_op_definition
 class MemoryOp(Global):
-    """A buffer, or a scalar from the host. `argument` is its place among the host's arguments."""
+    """A buffer, or a scalar from the host. `argument` is its place among the host's arguments.
+
+    It is declared with `padding` more elements than it needs.
+    """
 
     name = "tasks.memory"
 
     argument = opt_prop_def(IntegerAttr[I64])
+    padding = opt_prop_def(IntegerAttr[I64])
 
-    assembly_format = "$sym_name (`argument` $argument^)? attr-dict `:` $kind"
+    assembly_format = (
+        "$sym_name (`argument` $argument^)? (`padding` $padding^)? attr-dict `:` $kind"
+    )
 
     def __init__(self, name: str, kind: Attribute, argument: int | None = None) -> None:
         place = None if argument is None else IntegerAttr(argument, i64)

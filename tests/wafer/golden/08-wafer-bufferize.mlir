@@ -1,8 +1,10 @@
-builtin.module attributes {wafer.target = "wse3", wafer.integer_limit = 2147483647 : i64, decomp.mapping = #decomp.mapping<[-2,5]x[0,4]x[0,11] tile [1, 1, 11] axes [0, 1]>} {
+builtin.module attributes {wafer.target = "wse3", wafer.integer_limit = 2147483647 : i64, decomp.mapping = #decomp.mapping<[-2,5]x[-1,4]x[0,11] tile [1, 1, 11] axes [0, 1]>} {
   func.func @wave(%a: !tile.buffer<[0,1]x[0,1]x[0,11]>, %b: !tile.buffer<[0,1]x[0,1]x[0,11]>, %speed: !tile.buffer<[0,1]x[0,1]x[0,10]>, %dt: f32, %steps: index) {
     %zero = arith.constant 0 : index
     %one = arith.constant 1 : index
+    %speed_ym1 = tile.alloc : !tile.buffer<[0,1]x[-1,0]x[0,10]>
     %speed_yp1 = tile.alloc : !tile.buffer<[0,1]x[1,2]x[0,10]>
+    tile.transfer "south" %speed to %speed_ym1 <[0,1]x[-1,0]x[0,10]> : !tile.buffer<[0,1]x[0,1]x[0,10]>, !tile.buffer<[0,1]x[-1,0]x[0,10]>
     tile.transfer "north" %speed to %speed_yp1 <[0,1]x[1,2]x[0,10]> : !tile.buffer<[0,1]x[0,1]x[0,10]>, !tile.buffer<[0,1]x[1,2]x[0,10]>
     %end, %end_1 = scf.for %t = %zero to %steps step %one iter_args(%now = %a, %old = %b) -> (!tile.buffer<[0,1]x[0,1]x[0,11]>, !tile.buffer<[0,1]x[0,1]x[0,11]>) {
       %now_xm1 = tile.alloc : !tile.buffer<[-1,0]x[0,1]x[0,10]>
@@ -25,13 +27,15 @@ builtin.module attributes {wafer.target = "wse3", wafer.integer_limit = 21474836
         %6 = arith.addf %3, %4 : f32
         %sum = arith.addf %6, %5 : f32
         %7 = tile.read %speed_yp1 <[0, 1, 0]> : !tile.buffer<[0,1]x[1,2]x[0,10]> -> f32
-        %size = math.absf %7 : f32
+        %8 = tile.read %speed_ym1 <[0, -1, 0]> : !tile.buffer<[0,1]x[-1,0]x[0,10]> -> f32
+        %both = arith.addf %8, %7 : f32
+        %size = math.absf %both : f32
         %root = math.sqrt %size : f32
-        %8 = arith.mulf %root, %sum : f32
-        %9 = arith.mulf %h2, %8 : f32
-        %10 = tile.read %old <[0, 0, 0]> : !tile.buffer<[0,1]x[0,1]x[0,11]> -> f32
-        %11 = arith.subf %9, %10 : f32
-        tile.write %11 to %old : f32, !tile.buffer<[0,1]x[0,1]x[0,11]>
+        %9 = arith.mulf %root, %sum : f32
+        %10 = arith.mulf %h2, %9 : f32
+        %11 = tile.read %old <[0, 0, 0]> : !tile.buffer<[0,1]x[0,1]x[0,11]> -> f32
+        %12 = arith.subf %10, %11 : f32
+        tile.write %12 to %old : f32, !tile.buffer<[0,1]x[0,1]x[0,11]>
       }
       scf.yield %old, %now : !tile.buffer<[0,1]x[0,1]x[0,11]>, !tile.buffer<[0,1]x[0,1]x[0,11]>
     } {tile.time_loop}
@@ -39,7 +43,7 @@ builtin.module attributes {wafer.target = "wse3", wafer.integer_limit = 21474836
   }
   tile.field "arg0" <[-4,5]x[-4,4]x[-4,12]> holds <[-2,5]x[0,3]x[0,11]> in <[0,1]x[0,1]x[0,11]> writes <[0,4]x[0,3]x[0,10]>
   tile.field "arg1" <[-4,5]x[-4,4]x[-4,12]> holds <[-2,5]x[0,3]x[0,11]> in <[0,1]x[0,1]x[0,11]> writes <[0,4]x[0,3]x[0,10]>
-  tile.field "arg2" <[0,4]x[0,4]x[0,10]> holds <[0,4]x[1,4]x[0,10]> in <[0,1]x[0,1]x[0,10]>
+  tile.field "arg2" <[0,4]x[-1,4]x[0,10]> holds <[0,4]x[-1,4]x[0,10]> in <[0,1]x[0,1]x[0,10]>
   tile.scalar "arg3" default 2.500000e-01 : f32
   tile.scalar "arg4" default 4 : index
 }

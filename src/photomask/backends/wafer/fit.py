@@ -21,6 +21,7 @@ from photomask.backends.wafer.emit.folder import csl_sources
 from photomask.backends.wafer.emit.program import LAYOUT
 from photomask.backends.wafer.ladder import PASSES
 from photomask.backends.wafer.lowering.admit import Admit, machine_of
+from photomask.backends.wafer.lowering.banks import BANK_PERIOD
 from photomask.backends.wafer.lowering.bufferize import Bufferize
 from photomask.backends.wafer.lowering.chunk import Chunk
 from photomask.backends.wafer.lowering.layouts import ELEMENT_BYTES, CostModel
@@ -169,8 +170,9 @@ def _thrifty_enough(source: ModuleOp, layout: Decomposition) -> Lowering:
     bytes_per_cell = (whole.buffer_bytes - tightest.buffer_bytes) / (run - _SHORTEST_CHUNK)
     longest = _SHORTEST_CHUNK + int((tightest.spare_bytes - _SLACK_BYTES) / bytes_per_cell)
     while longest > _SHORTEST_CHUNK:
-        even = ceil(run / ceil(run / longest))
+        # Each chunk then starts in the same bank.
+        even = ceil(run / ceil(run / longest) / BANK_PERIOD) * BANK_PERIOD
         if (trial := lower(tightest.plan._replace(chunk=even))).spare_bytes >= _SLACK_BYTES:
             return trial
-        longest = even * 9 // 10
+        longest = min(even, longest) * 9 // 10
     return tightest

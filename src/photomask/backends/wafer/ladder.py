@@ -6,10 +6,12 @@ from xdsl.passes import ModulePass
 
 from photomask.backends.wafer.emit.program import ToCsl
 from photomask.backends.wafer.lowering.admit import Admit
+from photomask.backends.wafer.lowering.banks import SpreadOverBanks
 from photomask.backends.wafer.lowering.bufferize import Bufferize
 from photomask.backends.wafer.lowering.buffers import PlanBuffers
 from photomask.backends.wafer.lowering.chunk import Chunk
 from photomask.backends.wafer.lowering.fold import Fold
+from photomask.backends.wafer.lowering.gather import Gather
 from photomask.backends.wafer.lowering.mapping import MapGrid
 from photomask.backends.wafer.lowering.overlap import Overlap
 from photomask.backends.wafer.lowering.routes import Route
@@ -32,6 +34,7 @@ PASSES: tuple[type[ModulePass], ...] = (
     PruneExchanges,
     Bufferize,
     SimplifyScalars,
+    Gather,
     Vectorize,
     Overlap,
     Chunk,
@@ -39,6 +42,7 @@ PASSES: tuple[type[ModulePass], ...] = (
     PlanBuffers,
     Route,
     SplitIntoTasks,
+    SpreadOverBanks,
     ToCsl,
 )
 DIALECTS = (

@@ -203,9 +203,11 @@ class _Program:
 
     def write_globals(self, out: Block, pointers: dict[str, str]) -> None:
         if self.memories:
-            add(out, csl.CommentOp("The program's arguments, and scratch space."))
+            add(out, csl.CommentOp("Arguments and scratch space. Padding avoids bank conflicts."))
         for memory in self.memories:
-            zeros = CallOp("@zeros", LiteralOp(f"[{memory.elements}]{_element_type(memory)}"))
+            padding = f" + {memory.padding.value.data}" if memory.padding else ""
+            kind = f"[{memory.elements}{padding}]{_element_type(memory)}"
+            zeros = CallOp("@zeros", LiteralOp(kind))
             add(out, csl.DeclareOp("var", memory.sym_name.data, None, zeros))
         for symbol, memory in self.exported.items():
             address = OperatorOp("&", NameOp(memory.sym_name.data))

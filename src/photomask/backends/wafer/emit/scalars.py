@@ -114,6 +114,8 @@ def expression_of(op: Operation, operand_of: Callable[[SSAValue], Expression]) -
     match op:
         case fabric.PositionOp():
             return cast("i32", CallOp(f"coordinates.get_{'xy'[op.dimension.value.data]}_coord"))
+        case arith.RemSIOp() if all(map(_is_natural, op.operands)) and constant_of(op.rhs):
+            return OperatorOp("%", *operands())
         case dsd.ReciprocalOp():
             return CallOp(f"scalar.reciprocal_{op.part.data}", operand_of(op.divisor))
         case arith.CmpfOp():
@@ -135,6 +137,16 @@ def expression_of(op: Operation, operand_of: Callable[[SSAValue], Expression]) -
         call = CallOp(_FUNCTIONS[name], *wide)
         return cast("i16", call) if kind == i16 else call
     return OperatorOp((_ON_BOOLEANS if kind == i1 else _OPERATORS)[name], *operands())
+
+
+def _is_natural(value: SSAValue) -> bool:
+    """Whether it cannot be negative: a PE's position, a small constant, or a sum of those."""
+    if isinstance(value.owner, arith.AddiOp):
+        return all(map(_is_natural, value.owner.operands))
+    number = constant_of(value)
+    return isinstance(value.owner, fabric.PositionOp) or (
+        number is not None and 0 <= number < 2**15
+    )
 
 
 def _compare(predicate: str, operands: list[Expression]) -> Expression:

@@ -89,6 +89,8 @@ class _StageWriter:
                 self.locals[op.result] = self.descriptor(op, out)
             case dsd.StridedViewOp():
                 self.locals[op.result] = self.strided_descriptor(op, out)
+            case fabric.PortOp():
+                self.locals[op.result] = self.port(op, out)
             case dsd.IssueOp():
                 arguments = map(self.value, op.operands)
                 do(out, instruction_of(op), *arguments, remark=_source_line(op))
@@ -193,6 +195,17 @@ class _StageWriter:
             else:
                 known[key] = self.declare(out, hint, None, descriptor)
         return known[key]
+
+    def port(self, port: fabric.PortOp, out: Block) -> str:
+        link, way = port.heading.data, "incoming" if port.inward else "outgoing"
+        if (length := constant_of(port.length)) is None:
+            sized = CallOp("@set_dsd_length", NameOp(f"{link}.{way}"), self.length(port.length))
+            return self.declare(out, f"{link}_{way}", None, sized)
+        known = self.shared.descriptor_names
+        if (link, way, length) not in known:
+            sized = CallOp(f"{link}.{way}_words", self.length(port.length))
+            known[link, way, length] = self.declare_global(f"{link}_{way}", sized)
+        return known[link, way, length]
 
     def declare_global(self, hint: str, value: Expression) -> str:
         name = Names(self.names.taken | self.shared.local_names).fresh(hint)

@@ -17,18 +17,25 @@ from xdsl.rewriter import Rewriter
 
 from photomask.backends.wafer.lowering.bufferize import offset_name
 from photomask.backends.wafer.lowering.cursor import Cursor
-from photomask.backends.wafer.lowering.destinations import destinations
+from photomask.backends.wafer.lowering.destinations import destinations, gather_into
 from photomask.backends.wafer.lowering.mapping import owner_index, tile_start
 from photomask.backends.wafer.lowering.relays import landing_of
 from photomask.dialects import dsd, fabric, tile
 from photomask.dialects.decomp import Decomposition, decomposition_of
 from photomask.dialects.program import Box
 from photomask.errors import PhotomaskError
-from photomask.passes.scalars import simplify_scalars
+from photomask.passes.scalars import constant_of, simplify_scalars
 
 _INDEX = IndexType()
 # Lengths are 16-bit. Nothing this long fits a PE, and such a program is refused once planned.
 _LONGEST = 2**15 - 1
+# By whether a sum arrives, and whether the term has a weight.
+_PASSING_ON = {
+    (False, False): "fmovs",
+    (False, True): "fmuls",
+    (True, False): "fadds",
+    (True, True): "fmacs",
+}
 
 
 @dataclass(frozen=True)
@@ -167,18 +174,21 @@ class _SweepLowering:
         if extent > 1 and self.is_shared(axis):
             self.enter_loop(axis, *self.own_span(axis))
             return
-        self.require_owner(axis)
+        self.conditions += self.owner_tests(axis)
         if extent > 1:
             self.enter_loop(axis, _short(cursor, 0), _short(cursor, extent))
 
-    def require_owner(self, axis: int) -> None:
+    def owner_tests(self, axis: int, ahead: int = 0) -> list[SSAValue]:
+        """All are true if the PE that is `ahead` of this one along `axis` has a share."""
         owners, cursor = self.decomposition.owners(self.cells, axis), self.cursor
         limits = ("sge", owners.start, 0), ("slt", owners.stop, self.decomposition.parts[axis])
+        tests = []
         for predicate, limit, edge in limits:
-            if limit != edge:
-                bound = cursor.constant(limit, _INDEX)
+            if limit - ahead != edge:
+                bound = cursor.constant(limit - ahead, _INDEX)
                 test = arith.CmpiOp(owner_index(cursor, self.decomposition, axis), bound, predicate)
-                self.conditions.append(cursor.value(test, "inside"))
+                tests.append(cursor.value(test, "inside"))
+        return tests
 
     def enter_run(self, chunk: int | None) -> SSAValue:
         """Open the loop over chunks, if there is more than one. Give the length of a run."""
@@ -188,7 +198,7 @@ class _SweepLowering:
             self.counters[self.axis] = begin
             self.conditions.append(self.cursor.value(arith.CmpiOp(begin, end, "slt"), "inside"))
             return self.cursor.value(arith.SubiOp(end, begin), "length")
-        self.require_owner(self.axis)
+        self.conditions += self.owner_tests(self.axis)
         has_halos = any(isinstance(op, tile.AllocOp) for op in self.sweep.body.ops)
         has_scratch = any(home.type == dsd.RUN for home in self.homes.values())
         if chunk is None or chunk >= whole or not (has_halos or has_scratch):
@@ -235,6 +245,10 @@ class _SweepLowering:
                 else:
                     load = dsd.LoadOp(place.buffer, place.position, place.offset)
                     op.result.replace_all_uses_with(self.unguarded().value(load, place.name))
+            case fabric.GatherOp():
+                pass
+            case dsd.ComputeOp() if gather := gather_into(op):
+                self.lower_gather(gather, op)
             case dsd.ComputeOp():
                 self.issue(op.instruction.data, self.destination(op.result), op.sources)
             case dsd.PointwiseOp():
@@ -293,7 +307,62 @@ class _SweepLowering:
         places = dict.fromkeys([target, *(self.places[s] for s in sources if s in self.places)])
         views = {place: self.view(cursor, place, self.length) for place in places}
         operands = [views[self.places[s]] if s in self.places else s for s in sources]
+        for n, source in enumerate(sources):
+            if isinstance(source.owner, fabric.GatherOp):
+                operands[n] = self.port(cursor, source.owner, inward=True)
         cursor.add(dsd.IssueOp(instruction, views[target], operands))
+
+    def port(self, cursor: Cursor, gather: fabric.GatherOp, inward: bool) -> SSAValue:
+        return cursor.value(fabric.PortOp(gather.heading.data, self.length, inward))
+
+    def lower_gather(self, gather: fabric.GatherOp, user: dsd.ComputeOp) -> None:
+        """In each of reach + 1 turns, a line of PEs falls into chains that each make one sum.
+
+        A PE serves the one that is d hops ahead, and in the next turn d + 1; at 0 hops it is served
+        itself. All PEs of a chain take it in the same turn, so no queue depth can cause deadlock.
+        """
+        dimension, sign = tile.HEADINGS[gather.heading.data]
+        axis, turns, cursor = self.decomposition.axes[dimension], gather.reach + 1, self.cursor
+        position = owner_index(cursor, self.decomposition, axis)
+        if sign < 0:
+            # Its first chains are then the last of the opposite heading, which end together.
+            position = cursor.value(arith.AddiOp(position, cursor.constant(turns - 1, _INDEX)))
+        phase = cursor.value(arith.RemSIOp(position, cursor.constant(turns, _INDEX)), "phase")
+        # Made here, they are shared by all the branches.
+        runs = [self.view(cursor, self.places[source], self.length) for source in gather.sources]
+
+        def serve(when: str, predicate: str) -> None:
+            for hops in range(1, turns):
+                tests = [
+                    test
+                    for other in self.decomposition.order
+                    for test in self.owner_tests(other, sign * hops * (other == axis))
+                ]
+                # The first turn serves `turns - phase` hops up the axis, or `1 + phase` down it.
+                limit = cursor.constant(turns - hops if sign > 0 else hops, _INDEX)
+                in_turn = cursor.value(arith.CmpiOp(phase, limit, predicate), "in_turn")
+                name = f"serves_{gather.heading.data}{hops}_{when}"
+                due = cursor.value(arith.AndIOp(reduce(self.both, tests), in_turn), name)
+                branch = cursor.add(scf.IfOp(due, [], [scf.YieldOp()]))
+                self.pass_on(cursor.inside(branch.true_region.block), gather, runs, hops)
+            self.guard = None
+
+        serve("early", "sge" if sign > 0 else "slt")
+        self.issue(user.instruction.data, self.destination(user.result), user.sources)
+        serve("late", "slt" if sign > 0 else "sge")
+
+    def pass_on(
+        self, cursor: Cursor, gather: fabric.GatherOp, runs: list[SSAValue], hops: int
+    ) -> None:
+        """Add this PE's term, if it has one, to the sum for the PE that is `hops` ahead."""
+        sources = [self.port(cursor, gather, inward=True)] if hops < gather.reach else []
+        instruction = "fmovs"
+        if hops in gather.hops:
+            term = gather.hops.index(hops)
+            weights = [weight for weight in [gather.weights[term]] if constant_of(weight) != 1]
+            instruction = _PASSING_ON[bool(sources), bool(weights)]
+            sources += [runs[term], *weights]
+        cursor.add(dsd.IssueOp(instruction, self.port(cursor, gather, inward=False), sources))
 
     def lower_start(self, start: fabric.StartOp) -> None:
         cursor, length = self.cursor, self.length

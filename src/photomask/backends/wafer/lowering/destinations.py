@@ -10,6 +10,11 @@ from photomask.passes.aliasing import may_alias
 _Producer = dsd.ComputeOp | dsd.PointwiseOp
 
 
+def gather_into(op: Operation) -> fabric.GatherOp | None:
+    """The sum that `op` takes straight from the fabric."""
+    return next((s.owner for s in op.operands if isinstance(s.owner, fabric.GatherOp)), None)
+
+
 def destinations(sweep: tile.SweepOp) -> dict[SSAValue, SSAValue]:
     """For each computed run, the buffer it is written to, or the run whose scratch it shares.
 
@@ -29,7 +34,9 @@ def destinations(sweep: tile.SweepOp) -> dict[SSAValue, SSAValue]:
     for write in writes:
         run: SSAValue | None = write.value
         if any(may_alias(source, write.buffer) for source in sources):
-            if write.value.owner is writes[0].prev_op and isinstance(write.value.owner, _Producer):
+            last = write.value.owner
+            # A PE may still have to send its old cells after it has received a sum.
+            if last is writes[0].prev_op and isinstance(last, _Producer) and not gather_into(last):
                 homes.setdefault(write.value, write.buffer)
             continue
         while run is not None and run not in homes and isinstance(run.owner, _Producer):

@@ -44,7 +44,7 @@ def _overlap_block(block: Block) -> None:
         if isinstance(op, tile.TransferOp):
             pending.append(op)
         elif op.regions or op is block.last_op:
-            private = _private_to(op, pending) if isinstance(op, tile.SweepOp) else []
+            private = private_to(op, pending) if isinstance(op, tile.SweepOp) else []
             cursor = Cursor.before(op)
             for transfers in _rounds([other for other in pending if other not in private]):
                 _start(cursor, transfers)
@@ -56,8 +56,10 @@ def _overlap_block(block: Block) -> None:
             pending = []
 
 
-def _private_to(sweep: tile.SweepOp, transfers: list[tile.TransferOp]) -> list[tile.TransferOp]:
-    if not is_columnar(decomposition_of(sweep)):
+def private_to(sweep: tile.SweepOp, transfers: list[tile.TransferOp]) -> list[tile.TransferOp]:
+    """Those whose halos this sweep alone reads, and that can move into it."""
+    uses_links = any(isinstance(op, fabric.GatherOp) for op in sweep.body.ops)
+    if uses_links or not is_columnar(decomposition_of(sweep)):
         return []
     users: set[Operation] = set(sweep.body.ops)
     for transfer in reversed(transfers):

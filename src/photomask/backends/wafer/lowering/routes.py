@@ -23,13 +23,14 @@ class Route(ModulePass):
     deadlock with queues of any depth: of the PEs that are furthest behind, each has neighbours
     that have started its round too. A PE that runs ahead just waits, its data held in the queues.
 
-    Reductions borrow the links. All tables share one channel to the host.
+    Gathers and reductions borrow the links. All tables share one channel to the host.
     """
 
     name = "wafer-route"
 
     def apply(self, ctx: Context, op: builtin.ModuleOp) -> None:
-        used = {inner.heading.data for inner in op.walk() if isinstance(inner, fabric.ShiftOp)}
+        traffic = fabric.ShiftOp | fabric.PortOp
+        used = {inner.heading.data for inner in op.walk() if isinstance(inner, traffic)}
         combined = {c.dimension.value.data for c in op.walk() if isinstance(c, reduction.CombineOp)}
         used |= {name for name, heading in HEADINGS.items() if heading.dimension in combined}
         resources = Resources(machine_of(op))

@@ -23,10 +23,10 @@ from xdsl.dialects import arith, builtin, math
 from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from photomask.backends.wafer.lowering.cursor import Cursor
-from photomask.dialects import dsd, tile
+from photomask.dialects import dsd, fabric, tile
 from photomask.dialects.decomp import decomposition_of
 from photomask.passes.scalars import constant_of, simplify_scalars
 
@@ -52,7 +52,37 @@ class Vectorize(ModulePass):
                 due[inner.target] = position
             elif isinstance(inner, tile.SweepOp):
                 _Vectorizer(inner, due).run()
+                if any(isinstance(step, fabric.GatherOp) for step in inner.body.ops):
+                    _land_gathers(inner)
+                    _postpone(inner)
         simplify_scalars(op)
+
+
+def _land_gathers(sweep: tile.SweepOp) -> None:
+    """Move to memory each sum that one instruction cannot take as its only fabric operand."""
+    takers: set[Operation] = set()
+    for gather in [op for op in sweep.body.ops if isinstance(op, fabric.GatherOp)]:
+        user, uses = gather.result.get_user_of_unique_use(), list(gather.result.uses)
+        # A maximum reads its sources twice, to look for a NaN.
+        reads_once = isinstance(user, dsd.ComputeOp) and user.instruction.data != "fmaxs"
+        if user and reads_once and user not in takers:
+            takers.add(user)
+            continue
+        cursor = Cursor(InsertPoint.after(gather), gather.location)
+        landed = cursor.value(dsd.ComputeOp("fmovs", gather.result))
+        for use in uses:
+            use.operation.operands[use.index] = landed
+
+
+def _postpone(sweep: tile.SweepOp) -> None:
+    """With no wait to fill, compute each run just before it is needed. That saves scratch space."""
+    block = sweep.body.block
+    first_write = next(op for op in block.ops if isinstance(op, tile.WriteOp))
+    for op in reversed([op for op in block.ops if isinstance(op, dsd.ComputeOp)]):
+        user = op.next_op
+        while user is not None and user is not first_write and op.result not in user.operands:
+            user = user.next_op
+        Cursor.before(user or first_write).move(op)
 
 
 class _Term(NamedTuple):
@@ -72,11 +102,16 @@ class _Term(NamedTuple):
     def is_run(self) -> bool:
         return self.value.type == dsd.RUN
 
+    @property
+    def is_gathered(self) -> bool:
+        return isinstance(self.value.owner, fabric.GatherOp)
+
 
 _Sum = list[_Term]
 _Vector = (
     tile.ReadOp
     | tile.WriteOp
+    | fabric.GatherOp
     | math.FmaOp
     | math.AbsFOp
     | arith.AddfOp
@@ -168,6 +203,10 @@ class _Vectorizer:
                 run = self.cursor.value(tile.ReadOp(op.buffer, tuple(op.offset), dsd.RUN, op.axes))
                 self.due[run] = self.due.get(op.buffer, 0)
                 return [_Term(run)]
+            case fabric.GatherOp():
+                runs = [self.sums[source][0].value for source in op.sources]
+                gather = fabric.GatherOp(op.heading.data, op.hops, runs, op.weights)
+                return [_Term(self.cursor.value(gather))]
             case arith.AddfOp():
                 return self.add(self.sum_of(op.lhs), self.sum_of(op.rhs))
             case arith.SubfOp():
@@ -266,9 +305,17 @@ class _Vectorizer:
         return self.chain(factored)
 
     def chain(self, terms: _Sum) -> _Term:
-        def lateness(term: _Term) -> tuple[bool, int, bool]:
-            return not term.is_run, self.due.get(term.value, 0), not term.is_plain
+        def lateness(term: _Term) -> tuple[bool, bool, int, bool]:
+            due = self.due.get(term.value, 0)
+            return not term.is_run, term.is_gathered, due, not term.is_plain
 
+        # A product costs nothing if it is added to a sum as that arrives.
+        arriving = [term for term in terms if term.is_gathered and term.is_plain]
+        products = [term for term in terms if not (term.is_gathered or term.is_plain)]
+        terms = list(terms)
+        for gathered, product in zip(arriving, products, strict=False):
+            terms.remove(gathered)
+            terms[terms.index(product)] = self.accumulate(gathered, product)
         total, *rest = sorted(terms, key=lateness)
         for term in rest:
             if not total.is_plain and term.is_plain and term.is_run:

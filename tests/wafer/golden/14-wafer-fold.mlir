@@ -1,0 +1,141 @@
+builtin.module attributes {wafer.target = "wse3", wafer.integer_limit = 2147483647 : i64, decomp.mapping = #decomp.mapping<[-2,5]x[-1,4]x[0,11] tile [1, 1, 11] axes [0, 1]>} {
+  func.func @wave(%a: !tile.buffer<[0,1]x[0,1]x[0,11]>, %b: !tile.buffer<[0,1]x[0,1]x[0,11]>, %speed: !tile.buffer<[0,1]x[0,1]x[0,10]>, %dt: f32, %steps: index) {
+    %zero = arith.constant 0 : index
+    %one = arith.constant 1 : index
+    %speed_ym1 = tile.alloc : !tile.buffer<[0,1]x[-1,0]x[0,10]>
+    %speed_yp1 = tile.alloc : !tile.buffer<[0,1]x[1,2]x[0,10]>
+    %half = arith.constant 5.000000e-01 : f32
+    %quarter = arith.constant 2.500000e-01 : f32
+    %h2 = arith.mulf %dt, %dt : f32
+    %minus_h2 = arith.negf %h2 : f32
+    %0 = arith.constant 10 : i16
+    %speed_1 = dsd.view %speed[0] length %0 : !tile.buffer<[0,1]x[0,1]x[0,10]>
+    %speed_ym1_1 = dsd.view %speed_ym1[0] length %0 : !tile.buffer<[0,1]x[-1,0]x[0,10]>
+    fabric.shift "south" %speed_1 to %speed_ym1_1 length %0
+    %speed_2 = dsd.view %speed[0] length %0 : !tile.buffer<[0,1]x[0,1]x[0,10]>
+    %speed_yp1_1 = dsd.view %speed_yp1[0] length %0 : !tile.buffer<[0,1]x[1,2]x[0,10]>
+    fabric.shift "north" %speed_2 to %speed_yp1_1 length %0
+    fabric.await
+    %1 = arith.constant 2 : index
+    %pe_x = fabric.position 0
+    %inside = arith.cmpi sge, %pe_x, %1 : index
+    %2 = arith.constant 6 : index
+    %inside_1 = arith.cmpi slt, %pe_x, %2 : index
+    %pe_y = fabric.position 1
+    %inside_2 = arith.cmpi sge, %pe_y, %one : index
+    %3 = arith.constant 4 : index
+    %inside_3 = arith.cmpi slt, %pe_y, %3 : index
+    %4 = arith.constant 0 : i16
+    %5 = arith.constant 4 : i16
+    %inside_4 = arith.andi %inside, %inside_1 : i1
+    %inside_5 = arith.andi %inside_4, %inside_2 : i1
+    %inside_6 = arith.andi %inside_5, %inside_3 : i1
+    %6 = arith.constant 1 : i16
+    %7 = arith.constant 3 : index
+    %phase = arith.remsi %pe_x, %7 : index
+    %inside_7 = arith.cmpi sge, %pe_x, %one : index
+    %8 = arith.constant 5 : index
+    %inside_8 = arith.cmpi slt, %pe_x, %8 : index
+    %in_turn = arith.cmpi sge, %phase, %1 : index
+    %inside_9 = arith.andi %inside_7, %inside_8 : i1
+    %inside_10 = arith.andi %inside_9, %inside_2 : i1
+    %inside_11 = arith.andi %inside_10, %inside_3 : i1
+    %serves_east1_early = arith.andi %inside_11, %in_turn : i1
+    %inside_12 = arith.cmpi slt, %pe_x, %3 : index
+    %in_turn_1 = arith.cmpi sge, %phase, %one : index
+    %inside_13 = arith.andi %inside_12, %inside_2 : i1
+    %inside_14 = arith.andi %inside_13, %inside_3 : i1
+    %serves_east2_early = arith.andi %inside_14, %in_turn_1 : i1
+    %in_turn_2 = arith.cmpi slt, %phase, %1 : index
+    %serves_east1_late = arith.andi %inside_11, %in_turn_2 : i1
+    %in_turn_3 = arith.cmpi slt, %phase, %one : index
+    %serves_east2_late = arith.andi %inside_14, %in_turn_3 : i1
+    %9 = arith.addi %pe_x, %one : index
+    %phase_1 = arith.remsi %9, %1 : index
+    %inside_15 = arith.cmpi sge, %pe_x, %7 : index
+    %in_turn_4 = arith.cmpi slt, %phase_1, %one : index
+    %inside_16 = arith.andi %inside_15, %inside_2 : i1
+    %inside_17 = arith.andi %inside_16, %inside_3 : i1
+    %serves_west1_early = arith.andi %inside_17, %in_turn_4 : i1
+    %in_turn_5 = arith.cmpi sge, %phase_1, %one : index
+    %serves_west1_late = arith.andi %inside_17, %in_turn_5 : i1
+    %end, %end_1 = scf.for %t = %zero to %steps step %one iter_args(%now = %a, %old = %b) -> (!tile.buffer<[0,1]x[0,1]x[0,11]>, !tile.buffer<[0,1]x[0,1]x[0,11]>) {
+      scf.for %z = %4 to %0 step %5 : i16 {
+        %10 = arith.subi %0, %z : i16
+        %length = arith.minsi %10, %5 : i16
+        %partial = tile.alloc : !tile.buffer<[0,4]>
+        scf.if %inside_6 {
+          %partial_1 = dsd.view %partial[0] length %length : !tile.buffer<[0,4]>
+          %speed_ym1_2 = dsd.view %speed_ym1[%z + 0] length %length : !tile.buffer<[0,1]x[-1,0]x[0,10]>
+          %speed_yp1_2 = dsd.view %speed_yp1[%z + 0] length %length : !tile.buffer<[0,1]x[1,2]x[0,10]>
+          dsd.issue %partial_1 = "fadds" %speed_ym1_2, %speed_yp1_2 : !dsd.view, !dsd.view
+          %partial_2 = dsd.view %partial[0] length %length : !tile.buffer<[0,4]>
+          dsd.issue %partial_2 = "fabss" %partial_2 : !dsd.view
+          scf.for %cell = %4 to %length step %6 : i16 {
+            %partial_3 = dsd.load %partial[%cell + 0] : !tile.buffer<[0,4]>
+            %root = math.sqrt %partial_3 : f32
+            dsd.store %partial[%cell + 0] = %root : !tile.buffer<[0,4]>
+          }
+        }
+        %now_1 = dsd.view %now[%z + 0] length %length : !tile.buffer<[0,1]x[0,1]x[0,11]>
+        scf.if %serves_east1_early {
+          %11 = fabric.port "east" length %length inward
+          %12 = fabric.port "east" length %length
+          dsd.issue %12 = "fmovs" %11 : !dsd.view
+        }
+        scf.if %serves_east2_early {
+          %13 = fabric.port "east" length %length
+          dsd.issue %13 = "fmuls" %now_1, %half : !dsd.view, f32
+        }
+        %partial_4 = tile.alloc : !tile.buffer<[0,4]>
+        scf.if %inside_6 {
+          %partial_5 = dsd.view %partial_4[0] length %length : !tile.buffer<[0,4]>
+          %now_zp1 = dsd.view %now[%z + 1] length %length : !tile.buffer<[0,1]x[0,1]x[0,11]>
+          %14 = fabric.port "east" length %length inward
+          dsd.issue %partial_5 = "fmacs" %14, %now_zp1, %quarter : !dsd.view, !dsd.view, f32
+        }
+        scf.if %serves_east1_late {
+          %15 = fabric.port "east" length %length inward
+          %16 = fabric.port "east" length %length
+          dsd.issue %16 = "fmovs" %15 : !dsd.view
+        }
+        scf.if %serves_east2_late {
+          %17 = fabric.port "east" length %length
+          dsd.issue %17 = "fmuls" %now_1, %half : !dsd.view, f32
+        }
+        %now_2 = dsd.view %now[%z + 0] length %length : !tile.buffer<[0,1]x[0,1]x[0,11]>
+        scf.if %serves_west1_early {
+          %18 = fabric.port "west" length %length
+          dsd.issue %18 = "fmuls" %now_2, %quarter : !dsd.view, f32
+        }
+        scf.if %inside_6 {
+          %partial_6 = dsd.view %partial_4[0] length %length : !tile.buffer<[0,4]>
+          %19 = fabric.port "west" length %length inward
+          dsd.issue %partial_6 = "fadds" %partial_6, %19 : !dsd.view, !dsd.view
+        }
+        scf.if %serves_west1_late {
+          %20 = fabric.port "west" length %length
+          dsd.issue %20 = "fmuls" %now_2, %quarter : !dsd.view, f32
+        }
+        scf.if %inside_6 {
+          %partial_7 = dsd.view %partial[0] length %length : !tile.buffer<[0,4]>
+          %partial_8 = dsd.view %partial_4[0] length %length : !tile.buffer<[0,4]>
+          dsd.issue %partial_7 = "fmuls" %partial_7, %partial_8 : !dsd.view, !dsd.view
+          %partial_9 = dsd.view %partial[0] length %length : !tile.buffer<[0,4]>
+          %old_1 = dsd.view %old[%z + 0] length %length : !tile.buffer<[0,1]x[0,1]x[0,11]>
+          dsd.issue %partial_9 = "fmacs" %old_1, %partial_9, %minus_h2 : !dsd.view, !dsd.view, f32
+          %old_2 = dsd.view %old[%z + 0] length %length : !tile.buffer<[0,1]x[0,1]x[0,11]>
+          %partial_10 = dsd.view %partial[0] length %length : !tile.buffer<[0,4]>
+          dsd.issue %old_2 = "fnegs" %partial_10 : !dsd.view
+        }
+      }
+      scf.yield %old, %now : !tile.buffer<[0,1]x[0,1]x[0,11]>, !tile.buffer<[0,1]x[0,1]x[0,11]>
+    } {tile.time_loop}
+    func.return
+  }
+  tile.field "arg0" <[-4,5]x[-4,4]x[-4,12]> holds <[-2,5]x[0,3]x[0,11]> in <[0,1]x[0,1]x[0,11]> writes <[0,4]x[0,3]x[0,10]>
+  tile.field "arg1" <[-4,5]x[-4,4]x[-4,12]> holds <[-2,5]x[0,3]x[0,11]> in <[0,1]x[0,1]x[0,11]> writes <[0,4]x[0,3]x[0,10]>
+  tile.field "arg2" <[0,4]x[-1,4]x[0,10]> holds <[0,4]x[-1,4]x[0,10]> in <[0,1]x[0,1]x[0,10]>
+  tile.scalar "arg3" default 2.500000e-01 : f32
+  tile.scalar "arg4" default 4 : index
+}
