@@ -53,7 +53,7 @@ def refusal(folder, line, inside="u.next = dt * v", outside="step.run(u, v, 0.1)
         ("u.next = None", "NoneType is not a real number"),
         ("u.next = u.data", "outside a stencil"),
         ("u.next = sum(u)", "cannot be iterated"),
-        ("u.next = u % 2", "unsupported operand"),
+        ("u.next = u << 2", "unsupported operand"),
         ("u.next = w", "NameError"),
         ("u.next = pm.Grid((5, 5, 5)).field()", "use one grid"),
         ("u.nxet = u", "nxet"),

@@ -229,3 +229,28 @@ def test_compiling_needs_neither_scalars_nor_memory(tmp_path):
     assert "csl." in compiled.ir
     assert {"layout.csl", "run.py", "commands.sh"} <= compiled.sources.keys()
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == compiled.sources
+
+
+@everywhere
+def test_floor_division_and_remainder(target):
+    def formulas(a, b, i, t):
+        return (
+            a // b,
+            a % b,
+            a // 41 + a % -7,
+            100 // b + np.float32(-9) % b,
+            (i + t) % 2 + a / 4 % 1.5,
+        )
+
+    @pm.stencil
+    def divide(a, b, results):
+        for u, value in zip(results, formulas(a, b, pm.index(0), pm.time_index()), strict=True):
+            u.next = value
+
+    random, grid = np.random.default_rng(0), pm.Grid(200)
+    b = random.integers(1, 100, 200) * random.choice([-1, 1], 200)
+    a = b * random.integers(-80_000, 80_000, 200) + random.integers(-1, 2, 200)
+    results = [grid.field() for _ in range(5)]
+    divide.run(grid.field(a), grid.field(b), results, first_step=3, target=target)
+
+    np.testing.assert_array_equal([u.data for u in results], formulas(a, b, np.arange(200), 3))

@@ -69,6 +69,18 @@ class Value:
     def __abs__(self) -> Value:
         return compute("math.absf", self)
 
+    def __floordiv__(self, divisor: Operand) -> Value:
+        return _divide(self, divisor)[0]
+
+    def __rfloordiv__(self, dividend: Operand) -> Value:
+        return _divide(dividend, self)[0]
+
+    def __mod__(self, divisor: Operand) -> Value:
+        return _divide(self, divisor)[1]
+
+    def __rmod__(self, dividend: Operand) -> Value:
+        return _divide(dividend, self)[1]
+
     def __pow__(self, exponent: Operand) -> Value:
         power = exponent.given if isinstance(exponent, IntegerScalar) else exponent
         if isinstance(power, Real) and abs(float(power)) < _FARTHEST and float(power).is_integer():
@@ -144,6 +156,8 @@ _UFUNC_OPERATORS: dict[str, Callable[..., Any]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
     "power": operator.pow,
     "negative": operator.neg,
     "absolute": operator.abs,
@@ -253,3 +267,14 @@ def compute(operation: str, *operands: object, detail: Hashable = None) -> Value
 def choose(condition: Value, if_true: Operand, if_false: Operand) -> Value:
     operands = (condition_node(condition), number_node(if_true), number_node(if_false))
     return Expression("arith.select", operands)
+
+
+def _divide(dividend: Operand, divisor: Operand) -> tuple[Value, Value]:
+    """The quotient rounded down, and the remainder, which has the sign of the divisor."""
+    a, b = (Expression.at(number_node(x)) for x in (dividend, divisor))
+    quotient = compute("math.floor", a / b)
+    remainder = a - quotient * b
+    # Rounding can carry a / b across a whole number, which the remainder then shows.
+    signed = choose(b < 0, -remainder, remainder)
+    error = (signed >= abs(b)) - (signed < 0)
+    return quotient + error, remainder - error * b
