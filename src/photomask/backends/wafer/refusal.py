@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
 from photomask.backends.wafer.fit import Lowering, fit
+from photomask.backends.wafer.lowering.admit import machine_of
 from photomask.backends.wafer.lowering.layouts import CostModel
 from photomask.backends.wafer.lowering.mapping import usable_fabric
 from photomask.backends.wafer.shrinking import shrunk, updated_cells
@@ -23,6 +25,8 @@ _BUFFERS_SHOWN = 12
 # How often a size is corrected, and the bytes left over at which it is near enough.
 _CORRECTIONS = 4
 _NEAR_BYTES = 1536
+# Each suggestion costs several compilations, so a program larger than this gets only one.
+_MANY_OPERATIONS = 200
 
 _Fabric = tuple[int, int]
 
@@ -52,17 +56,23 @@ def refusal(source: ModuleOp, fabric: _Fabric | None, nearest: Lowering) -> Phot
             f"the code of this program alone needs about {nearest.code_bytes:,} bytes, but a PE"
             f" has {machine.memory_bytes - machine.memcpy.bytes:,} for code and data together"
         )
-    elif ways := list(_ways_out(_Problem(source, (width, height)), nearest)):
+    elif ways := _ways_out(_Problem(source, (width, height)), nearest):
         now = _times(updated_cells(source).shape)
         remedy = f"the program updates {now} cells; {' or '.join(ways)} would fit"
     return PhotomaskError(cause, location_of(entry_function(source)), remedy, _usage(nearest))
 
 
-def _ways_out(problem: _Problem, nearest: Lowering) -> Iterator[str]:
-    """A smaller grid, shorter along its last axis or along all; and a larger fabric."""
-    shape, (width, height) = updated_cells(problem.source).shape, problem.fabric
+def _ways_out(problem: _Problem, nearest: Lowering) -> list[str]:
     allowance = problem.estimate * nearest.room / nearest.buffer_bytes
-    sizes = []
+    grids, fabrics = _smaller_grids(problem, allowance), _larger_fabrics(problem, allowance)
+    if sum(1 for _ in problem.source.walk()) > _MANY_OPERATIONS:
+        return list(islice(chain(fabrics, grids), 1))
+    return list(dict.fromkeys(chain(grids, fabrics)))
+
+
+def _smaller_grids(problem: _Problem, allowance: float) -> Iterator[str]:
+    """Shorter along the last axis, or along all."""
+    shape = updated_cells(problem.source).shape
     for axes in dict.fromkeys([range(len(shape))[-1:], range(len(shape))]):
         whole = max(shape[axis] for axis in axes)
 
@@ -70,10 +80,12 @@ def _ways_out(problem: _Problem, nearest: Lowering) -> Iterator[str]:
             return problem._replace(source=shrunk(problem.source, axes, n, whole))
 
         if found := _largest_that_fits(scaled, whole, allowance):
-            sizes.append(_times(updated_cells(found.source).shape))
-    yield from dict.fromkeys(sizes)
+            yield _times(updated_cells(found.source).shape)
 
-    most_width, most_height = nearest.machine.program_fabric
+
+def _larger_fabrics(problem: _Problem, allowance: float) -> Iterator[str]:
+    width, height = problem.fabric
+    most_width, most_height = machine_of(problem.source).program_fabric
     gap = max(most_width - width, most_height - height)
 
     def widened(n: int) -> _Problem:
