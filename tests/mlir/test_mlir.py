@@ -108,7 +108,7 @@ def test_files_saved_on_windows(tmp_path, encoding):
         (ADD, "%y = arith.addf %x, %x : f64", 7, "f64"),
         (ADD, "%y = arith.addf %x %x : f32", 7, "malformed MLIR"),
         (ADD, '%y = "arith.addf(%x, %x) : (f32, f32) -> f32 // and so on', 7, "string has no end"),
-        (ADD, "%y = math.round %x : f32", 7, "math.round is not supported"),
+        (ADD, "%i = arith.constant 1 : i32 %j = math.ctpop %i : i32 " + ADD, 7, "not supported"),
         (ADD, "%y = quantum.flip %x : f32", 7, "quantum.flip is not a supported operation"),
         ("  func.return", "  %c = stencil.alloc : !field\nfunc.return", 11, "as an argument"),
         ("%b: !field", "%b: !field, %m: tensor<4xf32>", 3, "arg2 has the unsupported type"),

@@ -18,6 +18,7 @@ A checked module holds one `func.func`, with one block and no results, and nothi
   holds `stencil.access`, `stencil.index`, scalar operations and `stencil.return`. An access may
   read a temp of lower rank (`program.axes_of`).
 - Scalar operations are those in `validate.SCALAR_OPERATIONS`. Nothing is folded or merged.
+  There is no `scf.if`, and no loop in an apply.
 - Every temp is sized, to the least box that covers its uses. Every access lies within its temp,
   every load and store within its field, and every index names an axis that exists.
 - What is stored is always the result of an apply. A load is a copy, which may be used after a
@@ -35,8 +36,10 @@ from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.passes import ModulePass
 
+from photomask.passes.flatten import flatten
 from photomask.passes.loops import count_while_loops
 from photomask.passes.shapes import size_temps
+from photomask.passes.signs import make_signed
 from photomask.passes.tidy import insert_copies, isolate_program, remove_dead_code
 from photomask.passes.validate import validate
 from photomask.passes.validate_grid import validate_grid
@@ -56,8 +59,10 @@ def check(module: builtin.ModuleOp) -> None:
     """Make a verified module a checked one, or say what is wrong with it."""
     function = isolate_program(module)
     validate(function)
+    flatten(function)
     count_while_loops(function)
     validate_grid(function)
     insert_copies(function)
     remove_dead_code(function)
     size_temps(function)
+    make_signed(function)

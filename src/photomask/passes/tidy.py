@@ -74,6 +74,9 @@ def _remove_casts(function: func.FuncOp) -> None:
     for op in list(function.walk()):
         if isinstance(op, stencil.StoreResultOp) and op.arg is not None:
             Rewriter.replace_op(op, [], [op.arg])
+        for chosen in op.results if isinstance(op, scf.IfOp) else ():
+            if isinstance(chosen.type, stencil.ResultType):
+                Rewriter.replace_value_with_new_type(chosen, chosen.type.elem)
         if not isinstance(op, stencil.CastOp | stencil.BufferOp):
             continue
         source, result = op.operands[0], op.results[0]

@@ -21,14 +21,17 @@ _MATH = """
 SCALAR_OPERATIONS = frozenset(
     [*(f"arith.{name}" for name in _ARITH.split()), *(f"math.{name}" for name in _MATH.split())]
 )
-_IN_FUNCTION = SCALAR_OPERATIONS | {
+# `check` rewrites the rest of these in terms of the former.
+_SCALAR_INPUT = SCALAR_OPERATIONS | {"math.round", "arith.divui", "arith.remui"}
+_IN_BRANCH = _SCALAR_INPUT | {"scf.if", "scf.yield"}
+_IN_FUNCTION = _IN_BRANCH | {
     *("stencil.load", "stencil.apply", "stencil.store"),
-    *("scf.for", "scf.while", "scf.condition", "scf.yield", "func.return"),
+    *("scf.for", "scf.while", "scf.condition", "func.return"),
     *(op.name for op in grid.Grid.operations),
 }
-_IN_APPLY = SCALAR_OPERATIONS | {"stencil.access", "stencil.index", "stencil.return"}
+_IN_APPLY = _IN_BRANCH | {"stencil.access", "stencil.index", "stencil.return", "scf.for"}
 _REMEDIES = {
-    "scf.if": "choose between values with arith.select",
+    "scf.while": "in an apply, use an scf.for with constant bounds",
     "func.call": "inline the function",
     "stencil.alloc": "pass the field as an argument",
     "stencil.buffer": "give its result the type of its operand",
@@ -87,9 +90,11 @@ def _check_block(block: Block, outer: set[SSAValue], allowed: frozenset[str]) ->
         for result in op.results:
             _check_type(op, result.type)
         _check_operation(op)
-        if isinstance(op, scf.ForOp | scf.WhileOp):
-            for region in op.regions:
-                _check_block(region.block, defined, _IN_FUNCTION)
+        if isinstance(op, scf.IfOp):
+            _check_branch(op, in_apply=allowed is _IN_APPLY)
+        if isinstance(op, scf.ForOp | scf.WhileOp | scf.IfOp):
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                _check_block(inner, defined, allowed)
         elif isinstance(op, stencil.ApplyOp):
             _check_block(op.region.block, set(), _IN_APPLY)
         defined.update(op.results)
@@ -124,7 +129,7 @@ def _check_operation(op: Operation) -> None:
             _check_loop(op)
         case scf.WhileOp():
             _check_while(op)
-        case _ if op.name in SCALAR_OPERATIONS:
+        case _ if op.name in _SCALAR_INPUT:
             _check_scalar(op)
 
 
@@ -154,13 +159,29 @@ def _check_ranks(op: stencil.LoadOp | stencil.StoreOp) -> None:
 
 
 def _check_index(index: stencil.IndexOp) -> None:
-    apply = index.parent_op()
-    assert isinstance(apply, stencil.ApplyOp)
-    rank = apply.get_rank()
+    rank = index.get_apply().get_rank()
     if not 0 <= index.dim.value.data < rank:
         refuse_at(index, f"there is no axis {index.dim.value.data}", f"use 0 to {rank - 1}")
     if len(index.offset) != rank or max(map(abs, index.offset)) >= _COORDINATE_LIMIT:
         refuse_at(index, f"the offset must be {rank} integers of at most 32 bits")
+
+
+def _check_branch(branch: scf.IfOp, in_apply: bool) -> None:
+    remedy = (
+        "do the work at every step, and choose the old or the new value in the apply; "
+        "for work at every nth step, nest two scf.for"
+    )
+    for op in branch.walk():
+        if not in_apply and op.name in _IN_FUNCTION - _IN_BRANCH:
+            refuse_at(branch, f"scf.if chooses between scalars, and cannot hold {op.name}", remedy)
+    if any(kind not in DTYPES for kind in branch.result_types):
+        refuse_at(branch, "scf.if chooses between scalars, not fields or temps", remedy)
+    for region in branch.regions:
+        if not region.blocks and not branch.results:
+            continue
+        last = region.block.last_op if len(region.blocks) == 1 else None
+        if not isinstance(last, scf.YieldOp) or last.operand_types != branch.result_types:
+            refuse_at(branch, "each side of scf.if must yield values of the types of its results")
 
 
 def _check_carried(loop: Operation) -> None:
@@ -188,6 +209,8 @@ def _check_loop(loop: scf.ForOp) -> None:
     _check_carried(loop)
     if loop.res.types != loop.iter_args.types:
         refuse_at(loop, "the results of this loop differ in type from its iter_args")
+    if not isinstance(loop.body.block.last_op, scf.YieldOp):
+        refuse_at(loop, "this loop does not end in scf.yield")
     step = loop.step.owner
     constant = step.value if isinstance(step, arith.ConstantOp) else None
     if isinstance(constant, IntegerAttr) and constant.value.data <= 0:
