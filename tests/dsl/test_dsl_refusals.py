@@ -43,6 +43,7 @@ def refusal(folder, line, inside="u.next = dt * v", outside="step.run(u, v, 0.1)
         ("u.next = u[1:-1, 0, 0]", "3 constant integers"),
         ("u.next = u[0.5, 0, 0]", "3 constant integers"),
         ("u.next = u[-3, 0, 0] + u[3, 0, 0]", "spans 7 cells along axis 0"),
+        ("u.next = pm.laplace(u, order=6)", "spans 7 cells along axis 0"),
         ("u.next = pm.laplace(u, order=3)", "cannot have order 3"),
         ("u.next = pm.laplace(u, order=10**9)", "lower the order"),
         ("u.next = pm.derivative(u, 3)", "no axis 3"),

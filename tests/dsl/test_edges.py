@@ -129,3 +129,24 @@ def test_points_in_the_seam_of_periodic_axes(target):
         traces.append([(hat(p) * k.data * a).sum() for p in receivers.positions])
     assert_close(u.data, a)
     assert_close(receivers.data, traces)
+
+
+@on_both
+@pytest.mark.parametrize(
+    ("shape", "kind"), [((6, 4), "periodic"), ((5, 2, 1), "periodic"), ((6, 3, 1), "mirror")]
+)
+def test_differences_wider_than_an_axis(shape, kind, target):
+    @pm.stencil
+    def smooth(u):
+        u.next = pm.laplace(u, order=4) + pm.derivative(u, 1, order=4)
+
+    u = pm.Grid(shape).field(noise(*shape), kind)
+    smooth.run(u, target=target)
+
+    a = np.pad(noise(*shape), 2, "wrap" if kind == "periodic" else "reflect")
+
+    def along(axis, weights):
+        return sum(w / 12 * np.roll(a, 2 - n, axis) for n, w in enumerate(weights))
+
+    expected = sum(along(axis, (-1, 16, -30, 16, -1)) for axis in range(a.ndim))
+    assert_close(u.data, (expected + along(1, (1, -8, 0, 8, -1)))[(slice(2, -2),) * a.ndim])

@@ -14,6 +14,9 @@ from photomask.dsl.grid import Grid
 from photomask.dsl.source import refuse
 from photomask.dsl.trace import Trace
 
+# A periodic axis may be shorter than a difference, so its length alone is no limit.
+_WIDEST_ON_ANY_AXIS = 65
+
 
 def laplace(u: Value, order: int = 2) -> Value:
     """The sum of the second derivatives along every axis, accurate to `order`."""
@@ -77,7 +80,7 @@ def _radius(degree: int, order: int, cells: int, staggered: bool = False) -> int
     if order < 2 or order % 2:
         refuse(f"a central difference cannot have order {order}", "use 2, 4, 6...")
     radius = (degree - 1 + staggered) // 2 + order // 2
-    if (span := 2 * radius + 1 - staggered) > cells:
+    if (span := 2 * radius + 1 - staggered) > max(cells, _WIDEST_ON_ANY_AXIS):
         cause = f"this difference spans {span} cells of an axis that has {cells}"
         refuse(cause, "lower the order, or enlarge the grid")
     return radius

@@ -230,7 +230,7 @@ class _Emitter:
         """The fields that are read outside the grid, each continued along the axes that need it."""
         needed: dict[Version, list[str]] = {}
         for version, axis, distance in self.step.reads(self.step.offsets_wanted(root)):
-            if self.step.leaves(cells, axis, distance):
+            if self.step.leaves(cells, axis, self.step.shortened(version.field, axis, distance)):
                 kinds = needed.setdefault(version, [grid.FIXED] * len(cells.low))
                 kinds[axis] = self.step.fields[version.field].boundary[axis]
         return {version: self._extend(version, tuple(kinds)) for version, kinds in needed.items()}
@@ -260,7 +260,11 @@ class _Emitter:
         def read(node: Node, offset: Offset) -> SSAValue:
             if node.operation == trace.INDEX:
                 return self._index(body, node, offset, cells)
-            if (version := node.detail) in extended:
+            version = node.detail
+            offset = tuple(
+                self.step.shortened(version.field, *along) for along in enumerate(offset)
+            )
+            if version in extended:
                 access = stencil.AccessOp(inside(extended[version]), offset)
             else:
                 axes = self.step.fields[version.field].axes

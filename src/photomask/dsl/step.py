@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from photomask.dialects.grid import FIXED
+from photomask.dialects.grid import FIXED, MIRROR, PERIODIC
 from photomask.dialects.program import Box
 from photomask.dsl.trace import READ, SHIFT, Inject, Node, Offset, Statement, Update, Version
 from photomask.errors import Location, PhotomaskError
@@ -126,6 +126,13 @@ class Step(NamedTuple):
                     "on a face, read the neighbours on the inner side only",
                 )
         return Box(low, high)
+
+    def shortened(self, field: int, axis: int, distance: int) -> int:
+        """`distance` without its whole laps of an axis along which the field repeats."""
+        kind, cells = self.fields[field].boundary[axis], self.shape[axis]
+        if kind == PERIODIC or (kind == MIRROR and cells == 1):
+            return distance % (cells if distance > 0 else -cells)
+        return distance
 
     def leaves(self, box: Box, axis: int, distance: int) -> bool:
         """Whether `box`, moved along `axis`, sticks out of the grid."""
