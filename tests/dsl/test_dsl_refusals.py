@@ -35,7 +35,7 @@ def refusal(folder, line, inside="u.next = dt * v", outside="step.run(u, v, 0.1)
         ("u.next = u if u > 0 else v", "pm.where"),
         ("u.next = max(u, v)", "pm.maximum"),
         ("u.next = u if dt > 0 else v", "cannot branch"),
-        ("u.next = np.where(u > 0, u, v)", "pm.where"),
+        ("u.next = np.where(u > 0)", "pm.where"),
         ("u.next = math.sqrt(u)", "pm.sqrt"),
         ("u.next = np.spacing(u)", "numpy.spacing is not supported"),
         ("u.next = pm.where(u, 1, 0)", "needs a condition"),
@@ -141,6 +141,11 @@ def test_until_without_a_residual(tmp_path, returned):
 def test_more_snapshots_than_any_memory_holds(tmp_path):
     inside, call = "pm.Snapshots().record(u)", "step.run(u, v, 0.1, steps=10**15)"
     assert "record less often" in refusal(tmp_path, OUTSIDE, inside, call)
+
+
+def test_a_time_index_that_would_wrap(tmp_path):
+    inside, call = "u.next = pm.time_index()", "step.run(u, v, 1, steps=3, first_step=2**31 - 2)"
+    assert "lower first_step" in refusal(tmp_path, OUTSIDE, inside, call)
 
 
 def test_one_field_for_two_updated_parameters(tmp_path):

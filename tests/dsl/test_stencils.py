@@ -254,3 +254,17 @@ def test_floor_division_and_remainder(target):
     divide.run(grid.field(a), grid.field(b), results, first_step=3, target=target)
 
     np.testing.assert_array_equal([u.data for u in results], formulas(a, b, np.arange(200), 3))
+
+
+@everywhere
+def test_bools_and_numpy_choices(target):
+    def formula(u, v, where):
+        chosen = where((u > 1) & True | (np.False_ & (v > 1)), u, v) + (True ^ (v > 1))
+        clipped = np.clip(u, 0.75, v) + np.clip(v, None, 1) + np.clip(u, 1, None)
+        lengths = np.hypot(1e30 * u, -1e30 * v) / 1e30 + np.hypot(0 * u, 0) + np.fabs(1 - u)
+        return where(np.True_, chosen, 0) + np.where(u > v, clipped, lengths)
+
+    u, v = fields(2)
+    pm.stencil(lambda u, v: setattr(u, "next", formula(u, v, pm.where))).run(u, v, target=target)
+
+    assert_close(u.data, formula(noise(0), noise(1), np.where))

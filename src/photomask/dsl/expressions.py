@@ -33,7 +33,7 @@ def _comparison(predicate: str) -> Callable[[Value, object], Any]:
     return compare
 
 
-def _logical(operation: str) -> Callable[[Value, Value], Value]:
+def _logical(operation: str) -> Callable[[Value, Value | bool], Value]:
     return lambda self, other: Expression(operation, (condition_node(self), condition_node(other)))
 
 
@@ -55,6 +55,7 @@ class Value:
     __eq__, __ne__ = _comparison("oeq"), _comparison("une")
     __and__, __or__ = _logical("arith.andi"), _logical("arith.ori")
     __xor__ = _logical("arith.xori")
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
     __hash__ = object.__hash__
 
     def __invert__(self) -> Value:
@@ -136,10 +137,31 @@ class Value:
         if name in _UFUNCS:
             return compute(_UFUNCS[name], *inputs)
         # As Python numbers they leave the operator to us.
-        return _UFUNC_OPERATORS[name](*(x if isinstance(x, Value) else _real(x) for x in inputs))
+        return _UFUNC_OPERATORS[name](*map(_plain, inputs))
+
+    def __array_function__(self, function: Any, _: object, args: Any, options: Any) -> Value:
+        if function is np.where and len(args) == 3:
+            return choose(*args)
+        if function is not np.clip or len(args) != 3 or options:
+            refuse(
+                f"this call of numpy.{function.__name__} is not supported on a field",
+                "inside a stencil use pm.where, pm.sum...; outside, the array is u.data",
+            )
+        value, low, high = args
+        value = value if low is None else compute("arith.maximumf", value, low)
+        return compute("arith.minimumf", value, math.inf if high is None else high)
 
 
 Operand = Value | float
+
+
+def _hypot(a: Operand, b: Operand) -> Value:
+    """Scaled by the longer side, so that no square overflows or vanishes."""
+    sides = compute("math.absf", a), compute("math.absf", b)
+    longer, shorter = compute("arith.maximumf", *sides), compute("arith.minimumf", *sides)
+    ratio = choose(shorter < longer, shorter / longer, 1)
+    return longer * compute("math.sqrt", 1 + ratio * ratio)
+
 
 _AS_IN_NUMPY = """
     sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan
@@ -161,6 +183,11 @@ _UFUNC_OPERATORS: dict[str, Callable[..., Any]] = {
     "power": operator.pow,
     "negative": operator.neg,
     "absolute": operator.abs,
+    "fabs": operator.abs,
+    "hypot": _hypot,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
     "square": lambda x: x * x,
     "sign": lambda x: (x > 0) - (x < 0),
     "less": operator.lt,
@@ -212,6 +239,14 @@ class IntegerScalar(Expression):
         return self.given
 
 
+def _plain(operand: object) -> Operand:
+    if isinstance(operand, Value):
+        return operand
+    # NumPy hands over its scalars as they are, or as arrays without axes.
+    number = _real(operand)
+    return bool(number) if np.asarray(operand).dtype == bool else number
+
+
 def _real(number: object) -> float:
     if isinstance(number, np.ndarray) and number.ndim == 0:
         number = number.item()
@@ -255,6 +290,8 @@ def uniform_node(operand: object, role: str) -> int:
 
 
 def condition_node(operand: object) -> int:
+    if isinstance(operand, bool | np.bool_):
+        operand = compute("arith.cmpf", operand, 0, detail="une")
     if not isinstance(operand, Value) or not is_condition(node := operand._node()):
         refuse("this needs a condition", "write a comparison, in brackets: (u > 0) & (v < 1)")
     return node

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from numbers import Real
 
+import numpy as np
+
 from photomask.dsl.differences import axis_of
 from photomask.dsl.expressions import (
     Expression,
@@ -21,7 +23,7 @@ from photomask.dsl.trace import INDEX, REDUCED, TIME, Reduce, Trace
 
 def where(condition: Value | bool, if_true: Operand, if_false: Operand) -> Operand:
     """`if_true` where the condition holds and `if_false` elsewhere. Both are computed."""
-    if isinstance(condition, bool):
+    if isinstance(condition, bool | np.bool_):
         return if_true if condition else if_false
     return choose(condition, if_true, if_false)
 

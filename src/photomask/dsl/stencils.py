@@ -30,6 +30,7 @@ from photomask.dsl.trace import (
     RESIDUAL,
     SCALAR,
     STEPS,
+    TIME,
     UNTIL,
     Assign,
     Reduce,
@@ -191,6 +192,8 @@ class Stencil:
         values = {k: representable(v, dtype) for k, v in numbers.items() if v is not _OMITTED}
         count = _step_count(STEPS, 1 if steps is None else steps, 2**63)
         values |= {STEPS: count, FIRST_STEP: _step_count(FIRST_STEP, first_step, 2**31)}
+        if int(first_step) + count > 2**31 and any(node.operation == TIME for node in step.nodes):
+            refuse("pm.time_index() would pass 2**31 - 1", "lower first_step= or steps=")
         values |= {name: count // output.every for name, output in trace.outputs.items()}
         values |= dict.fromkeys(trace.series, count) | {RESIDUAL: 1}
         return _Call(step, trace, values)
