@@ -110,7 +110,7 @@ def test_files_saved_on_windows(tmp_path, encoding):
         (ADD, '%y = "arith.addf(%x, %x) : (f32, f32) -> f32 // and so on', 7, "string has no end"),
         (ADD, "%i = arith.constant 1 : i32 %j = math.ctpop %i : i32 " + ADD, 7, "not supported"),
         (ADD, "%y = quantum.flip %x : f32", 7, "quantum.flip is not a supported operation"),
-        ("  func.return", "  %c = stencil.alloc : !field\nfunc.return", 11, "as an argument"),
+        ("%old = stencil.load %a", "%c = stencil.alloc : !field %old = stencil.load %c", 4, "once"),
         ("%b: !field", "%b: !field, %m: tensor<4xf32>", 3, "arg2 has the unsupported type"),
         ("func.func @", "func.func private @", 1, "one public function, but this has 0"),
         ("func.return\n}", "func.return\n}\nfunc.func @b() { func.return }", 13, "this has 2"),

@@ -40,6 +40,7 @@ from photomask.passes.flatten import flatten
 from photomask.passes.loops import count_while_loops
 from photomask.passes.shapes import size_temps
 from photomask.passes.signs import make_signed
+from photomask.passes.temps import simplify_temps
 from photomask.passes.tidy import insert_copies, isolate_program, remove_dead_code
 from photomask.passes.validate import validate
 from photomask.passes.validate_grid import validate_grid
@@ -60,6 +61,7 @@ def check(module: builtin.ModuleOp) -> None:
     function = isolate_program(module)
     validate(function)
     flatten(function)
+    simplify_temps(function)
     count_while_loops(function)
     validate_grid(function)
     insert_copies(function)

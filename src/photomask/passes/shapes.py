@@ -27,7 +27,7 @@ def size_temps(function: func.FuncOp) -> None:
     for producer in reversed(producers):
         needed = Box.around(_demand_on(producer))
         for temp in producer.results:
-            _resize(temp, needed)
+            resize(temp, needed)
 
 
 def _demand_on(producer: _Producer) -> list[Box]:
@@ -97,9 +97,11 @@ def _require(available: tuple[str, Box], wanted: Box, user: Operation) -> None:
         )
 
 
-def _resize(temp: SSAValue, box: Box) -> None:
+def resize(temp: SSAValue, box: Box) -> SSAValue:
     assert isinstance(temp.type, stencil.TempType)
     sized = stencil.TempType(box.as_bounds(), temp.type.element_type)
-    for use in Rewriter.replace_value_with_new_type(temp, sized).uses:
+    resized = Rewriter.replace_value_with_new_type(temp, sized)
+    for use in resized.uses:
         if isinstance(apply := use.operation, stencil.ApplyOp):
             Rewriter.replace_value_with_new_type(apply.region.block.args[use.index], sized)
+    return resized

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from photomask.dialects import grid
-from photomask.dialects.program import DEFAULT, DTYPES, NAME, location_of
+from photomask.dialects.program import DEFAULT, DTYPES, NAME, location_of, refuse_at
 from photomask.errors import PhotomaskError
 
 # What scalars hold when a program is run without input: enough steps to rotate its buffers.
@@ -23,6 +23,7 @@ def isolate_program(module: builtin.ModuleOp) -> func.FuncOp:
     """Keep the public function alone, with named arguments and without timers or casts."""
     function = _public_function(module)
     _remove_timers(function)
+    _adopt_memrefs(function)
     _remove_casts(function)
     _name_arguments(function)
     for op in list(module.ops):
@@ -68,6 +69,41 @@ def _remove_timers(function: func.FuncOp) -> None:
         stores_time = op.name == "llvm.store" and _is_timer(op.operands[0].owner)
         if stores_time or (_is_timer(op) and not _is_used(op)):
             Rewriter.erase_op(op)
+
+
+def _adopt_memrefs(function: func.FuncOp) -> None:
+    """A memref argument that is loaded as a field is that field: the two share their memory."""
+    ops = list(function.walk())
+    for store in (op for op in ops if isinstance(op, stencil.ExternalStoreOp)):
+        source = store.temp.owner
+        source = source.field.owner if isinstance(source, stencil.CastOp) else source
+        if not isinstance(source, stencil.ExternalLoadOp) or source.field is not store.field:
+            cause = "a field can only be stored back to the memref that it came from"
+            refuse_at(store, cause, "stencil.external_load the memref, and stencil.store to that")
+        Rewriter.erase_op(store)
+    for load in (op for op in ops if isinstance(op, stencil.ExternalLoadOp)):
+        memref = load.field
+        if memref not in function.args or not memref.has_one_use():
+            cause = "stencil.external_load needs an argument that nothing else uses"
+            refuse_at(load, cause, "load each argument once, at the start of the function")
+        casts = [u.operation for u in load.result.uses if isinstance(u.operation, stencil.CastOp)]
+        for field in (view.result.type for view in (load, *casts)):
+            if not _can_view(memref.type, field):
+                cause = f"{memref.type} and {field} differ in shape or type"
+                refuse_at(load, cause, "make the argument itself a !stencil.field")
+        argument = Rewriter.replace_value_with_new_type(memref, load.result.type)
+        Rewriter.replace_op(load, [], [argument])
+
+
+def _can_view(memref: Attribute, field: Attribute) -> bool:
+    if not isinstance(memref, builtin.MemRefType) or not isinstance(field, stencil.FieldType):
+        return False
+    if memref != builtin.MemRefType(field.element_type, memref.get_shape()):
+        return False
+    if memref.get_num_dims() != field.get_num_dims():
+        return False
+    sizes = zip(memref.get_shape(), field.get_shape(), strict=True)
+    return all(held == viewed or min(held, viewed) < 0 for held, viewed in sizes)
 
 
 def _remove_casts(function: func.FuncOp) -> None:

@@ -25,7 +25,7 @@ SCALAR_OPERATIONS = frozenset(
 _SCALAR_INPUT = SCALAR_OPERATIONS | {"math.round", "arith.divui", "arith.remui"}
 _IN_BRANCH = _SCALAR_INPUT | {"scf.if", "scf.yield"}
 _IN_FUNCTION = _IN_BRANCH | {
-    *("stencil.load", "stencil.apply", "stencil.store"),
+    *("stencil.load", "stencil.apply", "stencil.store", "stencil.combine", "stencil.alloc"),
     *("scf.for", "scf.while", "scf.condition", "func.return"),
     *(op.name for op in grid.Grid.operations),
 }
@@ -33,10 +33,8 @@ _IN_APPLY = _IN_BRANCH | {"stencil.access", "stencil.index", "stencil.return", "
 _REMEDIES = {
     "scf.while": "in an apply, use an scf.for with constant bounds",
     "func.call": "inline the function",
-    "stencil.alloc": "pass the field as an argument",
     "stencil.buffer": "give its result the type of its operand",
     "stencil.cast": "cast each argument to one size",
-    "stencil.combine": "store each part to its own range of the field",
     "stencil.reduce": "reduce the apply's result with grid.reduce",
     "stencil.store_result": "give it a value; to leave cells alone, store a smaller range",
     "stencil.dyn_access": "use stencil.access, with constant offsets",
@@ -117,6 +115,10 @@ def _check_operation(op: Operation) -> None:
     match op:
         case stencil.ApplyOp():
             _check_apply(op)
+        case stencil.CombineOp():
+            _check_combine(op)
+        case stencil.AllocOp() if not isinstance(op.field.type.bounds, stencil.StencilBoundsAttr):
+            refuse_at(op, "this field has no size", "give its bounds, as in [-1,65]x...")
         case stencil.LoadOp() | stencil.StoreOp():
             _check_ranks(op)
         case stencil.AccessOp() if min(axes_of(op)) < 0:
@@ -134,9 +136,14 @@ def _check_operation(op: Operation) -> None:
 
 
 def _check_apply(apply: stencil.ApplyOp) -> None:
-    if apply.dest or apply.bounds or any(isinstance(a.type, stencil.FieldType) for a in apply.args):
+    if apply.dest or any(isinstance(a.type, stencil.FieldType) for a in apply.args):
         cause = "an apply on fields is not supported"
         refuse_at(apply, cause, "give it temps from stencil.load, and stencil.store its results")
+    if apply.bounds is not None:
+        box, result = Box.of(apply.bounds), apply.res[0].type
+        sized = isinstance(result.bounds, stencil.StencilBoundsAttr)
+        if len(box.low) != apply.get_rank() or (sized and Box.of(result) != box):
+            refuse_at(apply, f"the bounds {box} are not those of {result}", "leave out `to`")
     if any(isinstance(value.type, builtin.MemRefType) for value in apply.args):
         refuse_at(apply, "an apply cannot take a memref", "pass it a temp or a scalar")
     body = apply.region.block
@@ -146,6 +153,19 @@ def _check_apply(apply: stencil.ApplyOp) -> None:
         )
     if not isinstance(body.last_op, stencil.ReturnOp):
         refuse_at(apply, "this apply does not end in stencil.return")
+
+
+def _check_combine(combine: stencil.CombineOp) -> None:
+    def kinds(*temps: SSAValue) -> list[tuple[int, Attribute]]:
+        held = [temp.type for temp in temps if isinstance(temp.type, stencil.TempType)]
+        return [(kind.get_num_dims(), kind.element_type) for kind in held]
+
+    results = kinds(*combine.results)
+    parts = kinds(*combine.lower, *combine.lowerext, *combine.upperext)
+    if parts != results or kinds(*combine.lower) != kinds(*combine.upper):
+        refuse_at(combine, "the parts and the results differ in number, axes or element type")
+    if not all(0 <= combine.dim.value.data < rank for rank, _ in results):
+        refuse_at(combine, f"there is no axis {combine.dim.value.data}")
 
 
 def _check_ranks(op: stencil.LoadOp | stencil.StoreOp) -> None:
