@@ -108,3 +108,18 @@ def test_refusals(tmp_path, message):
 
     assert outcome.status == 1
     assert message in outcome.stderr
+
+
+def test_a_reduction_out_of_range_is_told_to_shrink(tmp_path):
+    text = program(
+        '\n%sum = grid.reduce "sum" %old(<[0, 0], [50, 3]>) : !temp -> f32',
+        "\n%new = stencil.apply(%s = %sum : f32) -> (!temp) { stencil.return %s : f32 }",
+        store("%new", "%b", 0, 6),
+    )
+
+    outcome = photomask("run", write(tmp_path / "bad.mlir", text), "--target", "ref")
+
+    assert "give this grid.reduce a smaller range" in outcome.stderr
+    assert_close(
+        computed(tmp_path, "ref", text.replace("50", "7"))[1:7], np.full((6, 3), A[1:].sum())
+    )

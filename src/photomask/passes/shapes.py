@@ -90,10 +90,12 @@ def _available(producer: _Producer) -> tuple[str, Box] | None:
 def _require(available: tuple[str, Box], wanted: Box, user: Operation) -> None:
     holder, held = available
     if not held.covers(wanted):
+        is_access = isinstance(user, stencil.AccessOp)
+        narrow = "use its apply's result over" if is_access else f"give this {user.name}"
         raise PhotomaskError(
             f"this {user.name} reads {wanted}, but the {holder} holds only {held}",
             location_of(user),
-            f"enlarge the {holder}, or store a smaller range",
+            f"enlarge the {holder}, or {narrow} a smaller range",
         )
 
 
