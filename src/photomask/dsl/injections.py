@@ -65,7 +65,7 @@ def _overwriter(step: Step, position: int, field: int, cells: NDArray[Any]) -> S
 def _corners(positions: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     """The cells that have some weight, as [corner, point, axis]."""
     sides = np.array(list(product((False, True), repeat=len(shape))))[:, None]
-    return np.mod(np.where(sides, np.ceil(positions), np.floor(positions)), shape)
+    return np.asarray(np.where(sides, np.ceil(positions), np.floor(positions)) % shape)
 
 
 def _within(corners: NDArray[Any], box: Box) -> NDArray[Any]:
