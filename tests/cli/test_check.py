@@ -81,6 +81,21 @@ def test_chaos_excuses_nothing(plant):
         logistic.run(pm.Grid(2).field(0.3), steps=200, check=True)
 
 
+def test_a_failed_run_to_tolerance_names_its_fields(plant):
+    @pm.stencil
+    def settle(u, work):
+        u.next = 0.9 * u + 0.1
+        work.next = 3.9 * work * (1 - work)
+        return pm.norm(u.next - u)
+
+    plant(more_precisely)
+    grid = pm.Grid(2)
+    with pytest.raises(pm.PhotomaskError, match=r"work\[\d\] is .*within 1e-05: u\n") as failure:
+        settle.run(grid.field(0.0), grid.field(0.3), until=1e-4, steps=500, check=True)
+
+    assert "judge by the solution" in failure.value.remedy
+
+
 def test_agreeing_on_infinity_is_no_pass(plant):
     @pm.stencil
     def explode(u):

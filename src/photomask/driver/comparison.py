@@ -80,12 +80,20 @@ def judge(module: ModuleOp, inputs: Arrays, results: Arrays, steps: int) -> Verd
     if _difference(results, exact, least).error > _ROUNDING_FACTOR * rounding:
         return Verdict(False, error, f"{measured} (tolerance {TOLERANCE:g}): {cell}")
     summary = f"{measured}; rounding alone moves the reference by {rounding:.2g}"
+    remedy = "the program amplifies rounding: check fewer steps"
     # A converging loop drives some fields to nothing but noise, so all share one scale here.
     if any(isinstance(op, grid.UntilOp) for op in module.walk()):
         least = dict.fromkeys(expected, max((_largest(inputs[name]) for name in fields), default=0))
-    if _difference(results, expected, least).error <= _ROUNDING_LIMIT:
+        remedy = (
+            "near convergence a solver's work fields are mostly rounding: "
+            "if this is one, judge by the solution, or check with a limit of a few steps"
+        )
+    worst = _difference(results, expected, least)
+    if worst.error <= _ROUNDING_LIMIT:
         return Verdict(True, error, summary)
-    return Verdict(False, error, summary, "the program amplifies rounding: check fewer steps")
+    agree = [n for n in fields if _difference(results, {n: expected[n]}, {}).error <= TOLERANCE]
+    others = f"; within {TOLERANCE:g}: {', '.join(agree)}" if agree else ""
+    return Verdict(False, error, f"{summary}: {worst.cell}{others}", remedy)
 
 
 def _reference(
