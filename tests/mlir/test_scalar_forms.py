@@ -57,6 +57,25 @@ def test_nested_branches(tmp_path, target):
     assert_close(computed(tmp_path, target, body), expected)
 
 
+def test_a_branch_that_yields_stored_results(tmp_path):
+    body = """
+        %first = arith.cmpi eq, %i, %c0 : index
+        %r = scf.if %first -> (!stencil.result<f32>) {
+          %minus = arith.negf %x : f32
+          %p = stencil.store_result %minus : !stencil.result<f32>
+          scf.yield %p : !stencil.result<f32>
+        } else {
+          %q = stencil.store_result %x : !stencil.result<f32>
+          scf.yield %q : !stencil.result<f32>
+        }
+    """
+    text = PROGRAM.format(body=body).replace("%r : f32", "%r : !stencil.result<f32>")
+
+    fields = run_mlir(tmp_path, text, {"arg0": NOISE, "arg1": NOISE, "arg2": 0}, "--target", "ref")
+
+    assert_close(fields["arg1"][2:], np.where(CELLS == 0, -NOISE[2:], NOISE[2:]))
+
+
 @TARGETS
 def test_a_branch_guards_a_division(tmp_path, target):
     body = """

@@ -87,7 +87,7 @@ def _adopt_memrefs(function: func.FuncOp) -> None:
             cause = "stencil.external_load needs an argument that nothing else uses"
             refuse_at(load, cause, "load each argument once, at the start of the function")
         casts = [u.operation for u in load.result.uses if isinstance(u.operation, stencil.CastOp)]
-        for field in (view.result.type for view in (load, *casts)):
+        for field in (load.result.type, *(cast.result.type for cast in casts)):
             if not _can_view(memref.type, field):
                 cause = f"{memref.type} and {field} differ in shape or type"
                 refuse_at(load, cause, "make the argument itself a !stencil.field")
