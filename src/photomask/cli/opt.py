@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -17,17 +18,23 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from photomask.backends.wafer import DIALECTS, PASSES
+from photomask.backends.wafer.lowering.mapping import MapGrid
 from photomask.cli.programs import first_stencil
 from photomask.dialects import make_context
+from photomask.dialects.decomp import MAPPING
 from photomask.errors import Location, PhotomaskError
 from photomask.files import read_source
 from photomask.frontends import mlir
 from photomask.passes.check import CheckPass, check
+from photomask.passes.scalars import SimplifyScalars
 from photomask.progress import tell
 
 _LADDER: tuple[type[ModulePass], ...] = (CheckPass, *PASSES)
 # The pass that takes a checked module, and chooses the wafer.
 _ENTRY = PASSES[0]
+# Scalars are the same at every rung, so their pass may run anywhere.
+_RUNGS = {kind: rung for rung, kind in enumerate(_LADDER) if kind is not SimplifyScalars}
+_IN_ORDER = "run the passes in the order of `photomask opt --list`"
 _FROM_XDSL: tuple[type[ModulePass], ...] = (
     CanonicalizePass,
     CommonSubexpressionElimination,
@@ -46,6 +53,7 @@ def main(options: Namespace) -> int:
     except (ArgSpecParseError, ValueError) as error:
         tell(PhotomaskError(str(error).strip(), remedy="`photomask opt --list` shows the passes"))
         return 2
+    _check_order(passes)
     context = make_context(DIALECTS)
     if options.program.suffix == ".py":
         module, _ = first_stencil(options.program, options.script_arguments)
@@ -83,7 +91,24 @@ def _configure(kind: type[ModulePass], spec: ArgSpec, target: str | None) -> Mod
     return kind.from_pass_spec(ArgSpec(kind.name, {**chosen, **spec.parameters}))
 
 
+def _check_order(passes: Sequence[ModulePass]) -> None:
+    for first, second in pairwise(type(chosen) for chosen in passes if type(chosen) in _RUNGS):
+        # Above the mapping, the IR is a stencil program whatever has been done to it.
+        if _RUNGS[second] < _RUNGS[first] >= _RUNGS[MapGrid]:
+            cause = f"the passes are out of order: {second.name} comes before {first.name}"
+            raise PhotomaskError(cause, remedy=_IN_ORDER)
+
+
+def _check_rung(chosen: ModulePass, module: ModuleOp, file: Location) -> None:
+    rung, mapped = _RUNGS.get(type(chosen), _RUNGS[MapGrid]), MAPPING in module.attributes
+    if rung < _RUNGS[MapGrid] if mapped else rung > _RUNGS[MapGrid]:
+        state = "has already been" if mapped else "has not yet been"
+        cause = f"the pass {chosen.name} is out of order: this IR {state} through {MapGrid.name}"
+        raise PhotomaskError(cause, file, _IN_ORDER)
+
+
 def _apply(chosen: ModulePass, context: Context, module: ModuleOp, file: Location) -> None:
+    _check_rung(chosen, module, file)
     try:
         if isinstance(chosen, _ENTRY):
             check(module)
@@ -96,6 +121,6 @@ def _apply(chosen: ModulePass, context: Context, module: ModuleOp, file: Locatio
         raise PhotomaskError(
             f"the pass {chosen.name} cannot take this IR",
             file,
-            "run the passes in the order of `photomask opt --list`",
+            _IN_ORDER,
             str(error).splitlines()[:1],
         ) from error

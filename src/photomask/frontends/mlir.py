@@ -20,6 +20,8 @@ from photomask.passes.check import check
 
 _LONGEST_MESSAGE = 200
 _UNSIZED = "should be of base attribute stencil.bounds"
+# From `wafer-map` down, this is an attribute of the module.
+_LOWERED = re.compile(r"^(?:(?!//).)*= #decomp\.mapping<", re.MULTILINE)
 _UP_TO_A_BAD_STRING = re.compile(
     r"""(?: //.*+ | " (?: [^"\\\n\v\f] | \\["nt\\] | \\[0-9a-fA-F]{2} )*+ " | [^"] )*+""",
     re.VERBOSE,
@@ -28,7 +30,14 @@ _UP_TO_A_BAD_STRING = re.compile(
 
 def load(path: Path) -> ModuleOp:
     """The checked module of the program in `path`."""
-    module = parse(read_source(path), str(path), make_context())
+    text = read_source(path)
+    if _LOWERED.search(text):
+        raise PhotomaskError(
+            "this is a lowered rung of a program, already mapped onto a wafer",
+            Location(str(path)),
+            "give the program that it was lowered from; `photomask opt` reads any rung",
+        )
+    module = parse(text, str(path), make_context())
     check(module)
     return module
 
