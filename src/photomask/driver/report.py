@@ -66,7 +66,8 @@ class Report:
         if self.cycles_per_step is not None:
             text += f"; {self.cycles_per_step:,.0f} cycles a step ({self.cycles_source})"
         if self.converged is not None:
-            residual = "unknown" if self.residual is None else f"{self.residual:.3g}"
+            missing = "not finite" if self.steps else "unknown"
+            residual = missing if self.residual is None else f"{self.residual:.3g}"
             text += f"; {'converged' if self.converged else 'NOT converged'}, residual {residual}"
         if self.pes is not None:
             text += f"; {footprint(self)}"
