@@ -24,7 +24,7 @@ def with_numpy(u, steps):
 
 if __name__ == "__main__":
     size, steps = parse_arguments(__doc__)
-    initial = noise(size) - 0.5
+    initial = noise(size, low=-0.5, high=0.5)
     u = pm.Grid(size, SPACING).field(initial)
     print(acoustic.run(u, SPEED, DT, steps=steps))
-    verify("u", u.data, with_numpy(initial, steps))
+    verify("u", u.data, with_numpy(initial(), steps))

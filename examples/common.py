@@ -16,9 +16,12 @@ def parse_arguments(description, steps=10):
     return tuple(arguments.size), arguments.steps
 
 
-def noise(shape, seed=0):
-    """Values in [0, 1). Unlike smooth data, they show a neighbour taken from the wrong side."""
-    return np.random.default_rng(seed).random(shape, dtype=np.float32)
+def noise(shape, seed=0, low=0.0, high=1.0):
+    """A function that makes random values, so that compiling for a whole wafer need not.
+
+    Unlike smooth data, they show a neighbour taken from the wrong side.
+    """
+    return lambda: low + (high - low) * np.random.default_rng(seed).random(shape, dtype=np.float32)
 
 
 def interior(radius):

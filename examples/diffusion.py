@@ -24,4 +24,4 @@ if __name__ == "__main__":
     initial = noise(size)
     u = pm.Grid(size, SPACING).field(initial)
     print(diffusion.run(u, ALPHA, DT, steps=steps))
-    verify("u", u.data, with_numpy(initial, steps))
+    verify("u", u.data, with_numpy(initial(), steps))

@@ -23,4 +23,4 @@ if __name__ == "__main__":
     initial = noise(size)
     u = pm.Grid(size).field(initial)
     print(jacobian.run(u, steps=steps))
-    verify("u", u.data, with_numpy(initial, steps))
+    verify("u", u.data, with_numpy(initial(), steps))

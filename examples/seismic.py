@@ -25,8 +25,8 @@ def with_numpy(u, speed, steps):
 
 if __name__ == "__main__":
     size, steps = parse_arguments(__doc__)
-    initial, speed = noise(size) - 0.5, 1500 + 2500 * noise(size, seed=1)
+    initial, speed = noise(size, low=-0.5, high=0.5), noise(size, seed=1, low=1500, high=4000)
     grid = pm.Grid(size, SPACING)
     u = grid.field(initial)
     print(seismic.run(u, grid.field(speed), DT, steps=steps))
-    verify("u", u.data, with_numpy(initial, speed, steps))
+    verify("u", u.data, with_numpy(initial(), speed(), steps))

@@ -34,6 +34,6 @@ if __name__ == "__main__":
     inputs = [noise(size, seed) for seed in range(4)]
     ub, vb = grid.field(), grid.field()
     print(uvbke.run(ub, vb, *map(grid.field, inputs), DT, steps=steps))
-    expected_ub, expected_vb = with_numpy(*inputs)
+    expected_ub, expected_vb = with_numpy(*(make() for make in inputs))
     verify("ub", ub.data, expected_ub)
     verify("vb", vb.data, expected_vb)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -50,12 +50,13 @@ class Grid:
 
     def field(
         self,
-        initial: ArrayLike = 0.0,
+        initial: ArrayLike | Callable[[], ArrayLike] = 0.0,
         boundary: str | Sequence[str] = "fixed",
         axes: int | Sequence[int] | None = None,
     ) -> Field:
         """A new field holding a copy of `initial`: a number, or an array of the grid's shape.
 
+        `initial` may be a function that returns one, called when the values are first needed.
         With `axes` it is a coefficient that varies along those axes only, and has only those.
         """
         rank = len(self.shape)
@@ -68,7 +69,8 @@ class Grid:
         if not kept or not known or list(kept) != [axis for axis in range(rank) if axis in kept]:
             refuse(f"{axes!r} are not axes of the grid", f"give some of 0 to {rank - 1}, in order")
         kept = tuple(map(int, kept))
-        return Field(self, self._take(initial, kept), kinds, kept)
+        start = initial if callable(initial) else self._take(initial, kept)
+        return Field(self, start, kinds, kept)
 
     @property
     def region(self) -> _Regions:
@@ -194,11 +196,11 @@ class Field(Value):
     def __init__(
         self,
         grid: Grid,
-        start: NDArray[Any] | Field,
+        start: NDArray[Any] | Callable[[], ArrayLike] | Field,
         boundary: tuple[str, ...],
         axes: tuple[int, ...],
     ) -> None:
-        """`start` is an array that broadcasts to the grid, or the next later time level."""
+        """`start` broadcasts to the grid, or returns what does, or is the next later time level."""
         self.grid = grid
         self._boundary = boundary
         self._axes = axes
@@ -218,7 +220,9 @@ class Field(Value):
         shape = tuple(self.grid.shape[axis] for axis in self._axes)
         if isinstance(self._values, Field):
             self._values = self._values.data.copy()
-        elif self._values.shape != shape:
+        elif callable(self._values):
+            self._values = self.grid._take(self._values(), self._axes)
+        if self._values.shape != shape:
             self._values = np.broadcast_to(self._values, shape).copy()
         return self._values
 
