@@ -326,6 +326,7 @@ void bind_timing(nb::class_<Wafer>& engine) {
     return *wafer.timing;
   };
   engine.attr("TICKS_PER_CYCLE") = kTicksPerCycle;
+  engine.attr("MAIN_THREAD") = kMainThread;
   engine
       .def("start_timing",
            [](Wafer& wafer, nb::handle description, std::vector<u8> simd_widths,
@@ -337,6 +338,20 @@ void bind_timing(nb::class_<Wafer>& engine) {
            })
       .def("cycles", [timing](const Wafer& wafer) { return timing(wafer).now; })
       .def("ticks_spent", [timing](const Wafer& wafer) { return timing(wafer).ticks_spent; })
+      .def("trace",
+           [timing](Wafer& wafer, u32 x, u32 y, u32 marks) {
+             timing(wafer);
+             wafer.timing->cores[wafer.pe_at(x, y).index].marks_left = marks;
+           })
+      .def("marks",
+           [timing](const Wafer& wafer) {
+             std::vector<std::tuple<std::pair<int, int>, u32, std::optional<u32>, u64>> marks;
+             for (const auto& [pe, thread, what, cycle] : timing(wafer).marks) {
+               marks.emplace_back(wafer.coordinates(pe), thread,
+                                  what == kNowhere ? std::nullopt : std::optional(what), cycle);
+             }
+             return marks;
+           })
       .def("read_activity", [timing](const Wafer& wafer, Array<u64> counts) {
         require(counts.nbytes() == sizeof(Activity) * wafer.width * wafer.height,
                 "the counts have the wrong shape");

@@ -29,6 +29,7 @@ struct VectorOperation {
   std::array<u8, 4> sizes{};
   Effect effect = Effect::Computes;
   u8 simd_width = 1;  // In timed mode.
+  u8 flops = 0;       // Likewise, for each element.
 };
 
 // With `portable`, it uses no instruction beyond the processor family's baseline.

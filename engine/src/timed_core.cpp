@@ -13,6 +13,15 @@ namespace {
 // Instructions that the main thread may run ahead of the clock.
 constexpr i64 kRunAhead = 1 << 12;
 
+void count_work(Activity& activity, const Operation& operation, u32 elements, u64 cycles) {
+  (operation.sends || operation.fabric_inputs ? activity.moving : activity.computing) += cycles;
+  activity.flops += u64{elements} * operation.type->flops;
+  for (unsigned slot = 0; slot < operation.type->operands; ++slot) {
+    const Operand& operand = operation.operands[slot];
+    if (in_memory(operand)) activity.memory_bytes += u64{elements} * operand.size;
+  }
+}
+
 class CoreTurn {
  public:
   CoreTurn(Wafer& wafer, Pe& pe)
@@ -40,6 +49,12 @@ class CoreTurn {
  private:
   void look_again(u64 cycle) { next_ = std::min(next_, cycle); }
 
+  void mark(u32 thread, u32 what, u64 cycle) {
+    if (!core_.marks_left) return;
+    --core_.marks_left;
+    timing_.marks.emplace_back(pe_.index, thread, what, cycle);
+  }
+
   u64 take_owed_cycles() {
     return std::exchange(core_.owed, core_.owed % kTicksPerCycle) / kTicksPerCycle;
   }
@@ -55,6 +70,7 @@ class CoreTurn {
       if (pe_.launch) look_again(core_.launch_arrives);
       if (!start_ready_task(wafer_, pe_, colors_for_tasks())) return false;
     }
+    mark(kMainThread, pe_.context->function, now_);
     core_.owed += costs_.task_switch_ticks;
     core_.resume = now_ + take_owed_cycles();
     return true;
@@ -77,6 +93,7 @@ class CoreTurn {
   bool run_instructions() {
     if (task_waits(pe_)) return false;
     check_spin(wafer_, pe_);
+    const u64 threads_before = pe_.live_threads;
     const bool commanded = pe_.commanded;
     const i64 budget = wafer_.budget;
     i64 fuel = kRunAhead;
@@ -85,6 +102,9 @@ class CoreTurn {
     wafer_.budget -= kRunAhead - fuel;
     pe_.spin += budget - wafer_.budget;
     if (commanded && !pe_.commanded) activity_.launched += now_ - core_.launch_started;
+    for (unsigned thread : Bits{pe_.live_threads & ~threads_before & ~bit(kMainThread)}) {
+      mark(thread, pe_.threads[thread]->word, now_);
+    }
     if (pause == Pause::Ended) end_task(wafer_, pe_);
     if (pause == Pause::Breakpoint) {
       wafer_.stopped = &pe_;
@@ -96,6 +116,7 @@ class CoreTurn {
       core_.resume = core_.busy_until = std::max(now_, core_.datapath_free) + cycles;
       activity_.busy += cycles;
     }
+    if (pause == Pause::Ended) mark(kMainThread, kNowhere, std::max(now_, core_.resume));
     return true;
   }
 
@@ -217,6 +238,7 @@ class CoreTurn {
       cycles = std::max<u64>(cycles, wavelets);
     }
     activity_.busy += cycles;
+    count_work(activity_, operation, count, cycles);
     timing_.ticks_spent[program_index(wafer_, pe_)][operation.word] += cycles * kTicksPerCycle;
     look_again(core_.thread_free[thread] = now_ + cycles);
     if (!operation.remaining) {
@@ -228,6 +250,7 @@ class CoreTurn {
 
   // A thread's operation ends in `cycles`, which a task or an idle core may be waiting for.
   void resume_after(u8 thread, u64 cycles) {
+    if (thread != kMainThread) mark(thread, kNowhere, now_ + cycles);
     if (thread == kMainThread) {
       core_.resume = now_ + cycles;
     } else if (!pe_.context && core_.resume <= now_ && pe_.activated & ~pe_.blocked) {
@@ -253,6 +276,7 @@ void charge_operation(Wafer& wafer, Pe& pe, const Operation& operation) {
   Timing& timing = *wafer.timing;
   const u64 ticks = kTicksPerCycle * cycles_for(timing.costs, operation, operation.length);
   timing.cores[pe.index].owed += ticks;
+  count_work(timing.activity[pe.index], operation, operation.length, ticks / kTicksPerCycle);
   timing.ticks_spent[program_index(wafer, pe)][operation.word] += ticks;
 }
 

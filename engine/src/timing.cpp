@@ -28,6 +28,11 @@ Witness witness_of(Opcode opcode) {
   }
 }
 
+u8 flops_of(std::string_view name) {
+  const std::string_view stem = name.substr(0, 4);
+  return stem == "fmac" ? 2 : stem == "fadd" || stem == "fsub" || stem == "fmul" || stem == "fmax";
+}
+
 Costs checked_costs(const Wafer& wafer, Costs costs) {
   auto within = [](u32 value, u32 low, u32 high) { return low <= value && value <= high; };
   require(within(costs.send_latency, 2, kMaxLatency) && within(costs.hop_latency, 1, kMaxLatency) &&
@@ -108,6 +113,7 @@ void start_timing(Wafer& wafer, Costs costs) {
   wafer.timing = std::make_shared<Timing>(wafer, std::move(costs));
   for (size_t i = 0; i < wafer.vector_operations.size(); ++i) {
     wafer.vector_operations[i].simd_width = wafer.timing->costs.simd_widths[i];
+    wafer.vector_operations[i].flops = flops_of(wafer.vector_operations[i].name);
   }
 }
 

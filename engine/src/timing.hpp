@@ -3,6 +3,7 @@
 #pragma once
 
 #include <queue>
+#include <tuple>
 
 #include "scheduler.hpp"
 
@@ -36,7 +37,13 @@ struct Activity {
   u64 busy = 0, stalled = 0, launched = 0;
   std::array<u64, kSides> exits{};  // Wavelets that left its router by each side.
   u64 sent = 0;                     // Wavelets that went from its core to its router.
+  // Of vector operations: cycles of those in memory alone and of those on the fabric, and work.
+  u64 computing = 0, moving = 0, flops = 0, memory_bytes = 0;
 };
+
+// A thread of a traced PE begins something in a cycle, or with kNowhere ends it: PE, thread, the
+// main thread's function or a microthread's word, and the cycle.
+using Mark = std::tuple<u32, u32, u32, u64>;
 
 struct TimedCore {
   u64 resume = 0;      // The main thread does nothing more before this cycle,
@@ -47,6 +54,7 @@ struct TimedCore {
   u64 waiting_since = kNever;  // With an operation in progress.
   std::array<u64, kMicrothreads + 1> thread_free{};
   u16 asleep = 0;  // Threads that wait for a wavelet to set out, or for room.
+  u32 marks_left = 0;
   u8 last_thread = kMainThread;
   bool paid = false;  // The next instruction is already counted.
 };
@@ -130,6 +138,7 @@ struct Timing {
 
   std::vector<Activity> activity;
   std::vector<std::vector<u64>> ticks_spent;  // By program and word, over all of its PEs.
+  std::vector<Mark> marks;
 };
 
 inline size_t program_index(const Wafer& wafer, const Pe& pe) {

@@ -44,6 +44,11 @@ class Machine:
     fabric_sources_per_operation: int
     memcpy: MemcpyReserve
     costs: Costs = field(hash=False)
+    # An assumption that others have published: the SDK's examples, and Jorineg's thesis for WSE-3.
+    clock_hz: float = 850e6
+    # From the SDK's bandwidth test: the most that one I/O channel carries, and the cost of a copy.
+    host_channel_bytes_per_second: float = 7e9 / 8
+    host_command_seconds: float = 200e-6
     colors: int = 24
     task_ids: int = 64
     microthreads: int = 8
@@ -59,6 +64,11 @@ class Machine:
     # another passes a flag through @fadds as a subnormal.
     fused_multiply_add: bool = False
     flush_subnormals: bool = False
+
+    @property
+    def peak_flops(self) -> int:
+        """Of one PE in a cycle, by f32 multiply-adds."""
+        return 2 * self.costs.simd_widths["fmacs"]
 
     @property
     def program_fabric(self) -> tuple[int, int]:
@@ -92,6 +102,7 @@ WSE3 = Machine(
     fabric_sources_per_operation=1,
     memcpy=replace(MemcpyReserve(), input_queues=frozenset({0, 1})),
     costs=WSE3_COSTS,
+    clock_hz=875e6,
 )
 
 MACHINES = {machine.name: machine for machine in (WSE2, WSE3)}

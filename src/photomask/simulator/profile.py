@@ -12,7 +12,7 @@ from photomask.errors import Location
 from photomask.isa.image import Direction, FabricImage
 from photomask.simulator._engine import Engine
 
-# The engine's counters for each PE: busy, stalled, launched, these exits, and sent.
+# The engine's counters for each PE: busy, stalled, launched, these exits, sent, and its work.
 _EXITS = (Direction.WEST, Direction.EAST, Direction.SOUTH, Direction.NORTH, Direction.RAMP)
 
 
@@ -31,20 +31,28 @@ class Profile:
     exits: dict[Direction, NDArray[np.uint64]]
     # Wavelets that each core gave to its router.
     sent: NDArray[np.uint64]
+    # Of vector operations: the busy cycles of those in memory alone and of those on the fabric,
+    # their floating-point operations, and the bytes that they read and wrote in memory.
+    computing: NDArray[np.uint64]
+    moving: NDArray[np.uint64]
+    flops: NDArray[np.uint64]
+    memory_bytes: NDArray[np.uint64]
     # Busy cycles by source line, summed over all PEs.
     lines: dict[Location, float]
 
 
 def read_profile(image: FabricImage, engine: Engine) -> Profile:
-    counts = np.zeros((image.height, image.width, len(_EXITS) + 4), np.uint64)
+    counts = np.zeros((image.height, image.width, len(_EXITS) + 8), np.uint64)
     engine.read_activity(counts)
-    busy, stalled, launched, *exits, sent = np.moveaxis(counts, -1, 0)
+    busy, stalled, launched, *exits, sent, computing, moving, flops, memory = np.moveaxis(
+        counts, -1, 0
+    )
     ticks: Counter[Location] = Counter()
     for program, spent in zip(image.programs, engine.ticks_spent(), strict=True):
         for location, amount in zip(program.locations, spent, strict=True):
             if location and amount:
                 ticks[Location(location.file, location.line)] += amount
     lines = {line: amount / Engine.TICKS_PER_CYCLE for line, amount in ticks.most_common()}
-    return Profile(
-        engine.cycles(), busy, stalled, launched, dict(zip(_EXITS, exits, strict=True)), sent, lines
-    )
+    by_side = dict(zip(_EXITS, exits, strict=True))
+    work = computing, moving, flops, memory
+    return Profile(engine.cycles(), busy, stalled, launched, by_side, sent, *work, lines)

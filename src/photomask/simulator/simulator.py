@@ -26,6 +26,7 @@ from photomask.simulator.commands import (
 from photomask.simulator.diagnosis import explain_stall, leftover_warning
 from photomask.simulator.loading import STREAM_SIDE, load_engine
 from photomask.simulator.profile import Profile, read_profile
+from photomask.simulator.spans import Span, read_spans
 from photomask.simulator.state import Inspector, PeState, RouterState
 
 DEFAULT_SPIN_LIMIT = 1_000_000_000
@@ -177,6 +178,14 @@ class Simulator:
         if not self.timed:
             raise PhotomaskError("only a timed run counts cycles", remedy="pass timed=True")
         return read_profile(self.image, self._engine)
+
+    def trace(self, x: int, y: int, spans: int) -> None:
+        """In a timed run, record about this many of a PE's next tasks and operations."""
+        self._wafer.program(x, y)
+        self._engine.trace(x, y, 2 * spans)
+
+    def spans(self) -> list[Span]:
+        return read_spans(self.image, self._engine)
 
     def take_log(self) -> list[LogRecord]:
         """The records that PEs have logged since the last call."""
