@@ -3,16 +3,30 @@
 from __future__ import annotations
 
 import runpy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from photomask.backends.interface import Arrays, TargetOptions
 from photomask.backends.wafer.host.run import Outcome
 from photomask.errors import PhotomaskError
 
+if TYPE_CHECKING:
+    from photomask.simulator import Profile
+
 # Runs the program on the arrays, and reports the steps done as it goes.
 Runner = Callable[[Arrays, Callable[[int], None]], Outcome]
+
+
+def clocks(profile: Profile, manifest: Mapping[str, Any]) -> NDArray[np.uint64]:
+    """The cycles that each PE has spent in runs. With tables a launch ends before its run does."""
+    if manifest.get("tables"):
+        return np.full_like(profile.launched, profile.cycles)
+    return profile.launched
 
 
 @contextmanager
@@ -41,13 +55,13 @@ def simulated(
 
     def run(arrays: Arrays, on_step: Callable[[int], None]) -> Outcome:
         listeners[:] = [on_step]
-        before = wafer.runtime.profile().launched if options.timed else 0
+        before = clocks(wafer.runtime.profile(), wafer.manifest) if options.timed else 0
         try:
             outcome = Outcome(*wafer.run(arrays))
         except script["Refusal"] as refusal:
             raise PhotomaskError(str(refusal)) from None
         if options.timed and on_cycles:
-            on_cycles(int((wafer.runtime.profile().launched - before).max()))
+            on_cycles(int((clocks(wafer.runtime.profile(), wafer.manifest) - before).max()))
         return outcome
 
     # It is not stopped: that would first finish an interrupted run, and there is nothing to flush.
