@@ -22,6 +22,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     for name, usage, summary, declare in (
         ("run", "PROGRAM [options] [-- ARGS]", "run a program", _run),
         ("compile", "PROGRAM -o DIR [options] [-- ARGS]", "write the generated sources", _compile),
+        ("estimate", "PROGRAM [options] [-- ARGS]", "predict its speed at full size", _estimate),
         ("opt", "FILE [-p PASSES] [options] [-- ARGS]", "run passes and print the IR", _opt),
         ("sdk", "[options] COMMAND...", "run a command with our cslc and cs_python", _sdk),
     ):
@@ -69,7 +70,8 @@ def _run(parser: ArgumentParser) -> None:
         help="vendor: use the cslc and cs_python on PATH in place of our simulator",
     )
     add("--cmaddr", metavar="ADDR", help="the address of a real wafer, with --runtime vendor")
-    add("--report", metavar="FILE", type=Path, help="write figures for each stencil, as .json")
+    add("--report", metavar="FILE", type=Path, help="figures as .json, or pictures as .html")
+    _add_trace(parser)
     add("--input", metavar="FILE", type=Path, help=".npz with the arguments of an .mlir program")
     add("--output", metavar="FILE", type=Path, help=".npz for the final fields of an .mlir program")
 
@@ -81,6 +83,15 @@ def _compile(parser: ArgumentParser) -> None:
     )
     _add_wafer(parser)
     _add_fabric(parser)
+
+
+def _estimate(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("program", metavar="PROGRAM", type=Path, help=_PROGRAM_HELP)
+    _add_wafer(parser)
+    _add_fabric(parser)
+    add("--costs", metavar="FILE", type=Path, help=".json of cycle costs to replace")
+    add("--report", metavar="FILE", type=Path, help="the figures as .json, or pictures as .html")
 
 
 def _opt(parser: ArgumentParser) -> None:
@@ -95,6 +106,8 @@ def _opt(parser: ArgumentParser) -> None:
 def _sdk(parser: ArgumentParser) -> None:
     _add_shuffle(parser)
     _add_timing(parser)
+    parser.add_argument("--report", metavar="FILE", type=Path, help="pictures of the run, as .html")
+    _add_trace(parser)
     parser.add_argument(
         "words", metavar="COMMAND", nargs=REMAINDER, help="such as bash commands.sh"
     )
@@ -120,6 +133,10 @@ def _add_timing(parser: ArgumentParser) -> None:
     add("--costs", metavar="FILE", type=Path, help="with --timed, .json of cycle costs to replace")
 
 
+def _add_trace(parser: ArgumentParser) -> None:
+    parser.add_argument("--trace", metavar="FILE", type=Path, help="a .json timeline for Perfetto")
+
+
 def _fabric(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"([1-9]\d{0,8})[xX]([1-9]\d{0,8})", text)):
         raise ArgumentTypeError(f"{text!r} is not a size such as 64x32")
@@ -136,6 +153,13 @@ def _problem(options: Namespace, unknown: Sequence[str]) -> str | None:
     if unknown:
         hint = "" if options.command == "sdk" else " (a script's own arguments go after --)"
         return f"unrecognised arguments: {' '.join(unknown)}{hint}"
+    if report := getattr(options, "report", None):
+        suffixes = (".html",) if options.command == "sdk" else (".json", ".html")
+        if report.suffix.lower() not in suffixes:
+            return f"--report takes a {' or '.join(suffixes)} file"
+    options.page = report if report and report.suffix.lower() == ".html" else None
+    if options.command in ("run", "sdk") and (options.page or options.trace):
+        options.timed = True
     if options.command in ("run", "sdk") and options.costs and not options.timed:
         return "--costs needs --timed"
     if options.command == "sdk":
@@ -156,7 +180,7 @@ def _run_problem(options: Namespace) -> str | None:
     if options.shuffle is not None and options.runtime == "vendor":
         return "--shuffle is for our simulator, not for --runtime vendor"
     if options.timed and options.runtime == "vendor":
-        return "--timed is for our simulator, not for --runtime vendor"
-    if options.report and options.report.suffix.lower() != ".json":
-        return "--report takes a .json file"
+        return "--timed and pictures are for our simulator, not for --runtime vendor"
+    if (options.page or options.trace) and options.target == REFERENCE:
+        return "pictures are of a simulated wafer, not of --target ref"
     return None

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
 from dataclasses import replace
-from pathlib import Path
 
 from photomask.backends.interface import TargetOptions
+from photomask.cli.outputs import check_outputs, pictures
 from photomask.cli.programs import is_script, run_script
 from photomask.driver.arrays import random_arguments, read_arguments, write_fields
 from photomask.driver.report import write_reports
@@ -21,15 +20,16 @@ from photomask.progress import tell, warn
 
 def main(options: Namespace) -> int:
     script = is_script(options.program)
-    _check_outputs(options)
+    check_outputs(options)
     session = _session_for(options)
     # The script may change directory.
-    report = options.report and options.report.absolute()
-    try:
-        status = _run_script(options, session) if script else _run_mlir(options, session)
-    except CheckFailed as failure:
-        tell(failure)
-        status = 1
+    report = options.report and not options.page and options.report.absolute()
+    with pictures(options):
+        try:
+            status = _run_script(options, session) if script else _run_mlir(options, session)
+        except CheckFailed as failure:
+            tell(failure)
+            status = 1
     if report and (status == 0 or session.reports):
         write_reports(report, session.reports.values())
     return status
@@ -71,33 +71,3 @@ def _run_mlir(options: Namespace, session: CommandSession) -> int:
     if failure:
         raise failure
     return 0
-
-
-def _check_outputs(options: Namespace) -> None:
-    """Find out now, not after an hour's run, that a result would have nowhere to go."""
-    for path, others in (
-        (options.output, [options.program, options.report]),
-        (options.report, [options.program, options.input]),
-    ):
-        if path is None:
-            continue
-        if any(other and os.path.realpath(other) == os.path.realpath(path) for other in others):
-            raise PhotomaskError(f"cannot write {path}: the command uses it for something else")
-        if obstacle := _obstacle_to_writing(path):
-            raise PhotomaskError(f"cannot write {path}: {obstacle}")
-
-
-def _obstacle_to_writing(path: Path) -> str | None:
-    try:
-        if path.is_dir():
-            return "it is a folder"
-        if path.exists() and not os.access(path, os.W_OK):
-            return "it is read-only"
-        if path.exists() and not path.is_file():
-            return None
-        folder = Path(os.path.realpath(path)).parent
-        if not folder.is_dir():
-            return f"there is no folder {folder}"
-        return None if os.access(folder, os.W_OK | os.X_OK) else f"{folder} is read-only"
-    except OSError as error:
-        return error.strerror

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from photomask.cli.outputs import check_outputs, pictures
 from photomask.sdk import run_command
 
 
 def main(options: Namespace) -> int:
-    return run_command(options.words, options.shuffle, options.timed, options.costs)
+    check_outputs(options)
+    with pictures(options):
+        return run_command(options.words, options.shuffle, options.timed, options.costs)

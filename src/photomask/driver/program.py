@@ -27,7 +27,7 @@ class Program:
         self.target = options.target
         self.arguments = arguments_of(module)
         self._module = module
-        self._points = _points_per_step(module)
+        self._points = points_per_step(module)
         with Progress(f"compiling {self.name}"):
             self.executable = compile_for(module, options)
         # What a run started ends with the program, or with the process.
@@ -58,7 +58,7 @@ class Program:
         return replace(report, error=verdict.error), verdict
 
 
-def _points_per_step(module: ModuleOp) -> int:
+def points_per_step(module: ModuleOp) -> int:
     """The largest range that a step computes. Set-up and plain copies count only if that is all."""
 
     def importance(store: stencil.StoreOp) -> tuple[bool, bool, int]:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from photomask.backends.interface import Executable
 from photomask.files import replacing
@@ -84,7 +85,8 @@ def footprint(of: Report | Executable) -> str:
     return f"{text} {of.sram_bytes:,} bytes" + (f" ({', '.join(choices)})" if choices else "")
 
 
-def write_reports(path: Path, reports: Iterable[Report]) -> None:
+def write_reports(path: Path, reports: Iterable[Any]) -> None:
+    """Each of `reports` is a Report or an Estimate."""
     document = {"version": _VERSION, "kernels": [asdict(report) for report in reports]}
     with replacing(path) as stream:
         stream.write(json.dumps(document, indent=2, allow_nan=False).encode() + b"\n")

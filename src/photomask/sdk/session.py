@@ -13,6 +13,7 @@ import numpy as np
 from photomask.isa.encoding import decode
 from photomask.isa.image import FabricImage, Program
 from photomask.machine import MACHINES, with_costs
+from photomask.pictures.recording import watch
 from photomask.progress import Progress, warn
 from photomask.sdk import symbols
 from photomask.sdk.build import show_warnings
@@ -40,6 +41,7 @@ class Session:
         if machine and settings.costs:
             machine = with_costs(machine, settings.costs)
         self.simulator = Simulator(image, settings.shuffle, spin_limit, machine, settings.timed)
+        watch(self, self.simulator)
         self._settings = settings
         self._log = SimLog(Path("sim.log").absolute(), always=settings.standalone)
         self._deliveries: deque[tuple[Command, Callable[[], None]]] = deque()

@@ -1,8 +1,8 @@
-"""The same program on a smaller grid, for finding out what size would fit."""
+"""The same program on a smaller grid: to find out what size would fit, or to time it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
 from xdsl.dialects import stencil
@@ -25,37 +25,55 @@ def shrunk(module: ModuleOp, axes: Sequence[int], numerator: int, denominator: i
     The bounds that occur on an axis divide it into stretches. Short ones are halos, and keep
     their length; the others give up the cells.
     """
+    updated = updated_cells(module)
+
+    def scaled(axis: int, reach: int, stretches: list[int]) -> list[int]:
+        extent, long = updated.shape[axis], sum(n for n in stretches if n > 2 * reach)
+        removed = extent - extent * numerator // denominator
+        return [n if n <= 2 * reach else max(1, n * (long - removed) // long) for n in stretches]
+
+    accesses = [op for op in module.walk() if isinstance(op, stencil.AccessOp)]
+    read = [Box.of(op.get_apply().res[0].type).moved(tuple(op.offset)) for op in accesses]
+    return resized(module, axes, scaled, read)[0]
+
+
+def resized(
+    module: ModuleOp,
+    axes: Sequence[int],
+    lengths: Callable[[int, int, list[int]], list[int]],
+    more: Sequence[Box] = (),
+) -> tuple[ModuleOp, Callable[[Box], Box]]:
+    """A copy with other lengths for its stretches, and the function that moved its boxes.
+
+    `lengths` is given an axis, the furthest that any access reaches along it, and its stretches.
+    The boxes in `more` divide them further.
+    """
     module = module.clone()
     accesses = [op for op in module.walk() if isinstance(op, stencil.AccessOp)]
-    boxes, updated = set(_boxes(module)), updated_cells(module)
+    boxes = {*_boxes(module), *more}
     moves = {}
     for axis in axes:
         reach = max((abs(tuple(access.offset)[axis]) for access in accesses), default=0)
         marks = sorted({end[axis] for box in boxes for end in box})
-        stretches = [high - low for low, high in pairwise(marks)]
-        extent, long = updated.shape[axis], sum(n for n in stretches if n > 2 * reach)
-        removed = extent - extent * numerator // denominator
-        stretches = [
-            n if n <= 2 * reach else max(1, n * (long - removed) // long) for n in stretches
-        ]
+        stretches = lengths(axis, reach, [high - low for low, high in pairwise(marks)])
         moves[axis] = dict(zip(marks, accumulate(stretches, initial=marks[0]), strict=True))
 
-    def moved(box: Box) -> stencil.StencilBoundsAttr:
+    def moved(box: Box) -> Box:
         low, high = (
             tuple(moves[axis][c] if axis in moves else c for axis, c in enumerate(end))
             for end in box
         )
-        return Box(low, high).as_bounds()
+        return Box(low, high)
 
     for op in module.walk():
         if isinstance(bounds := op.properties.get("bounds"), stencil.StencilBoundsAttr):
-            op.properties["bounds"] = moved(Box.of(bounds))
+            op.properties["bounds"] = moved(Box.of(bounds)).as_bounds()
     for value in list(_arrays(module)):
         kind = value.type
         assert isinstance(kind, stencil.FieldType | stencil.TempType)
-        smaller = type(kind)(moved(Box.of(kind)), kind.element_type)
+        smaller = type(kind)(moved(Box.of(kind)).as_bounds(), kind.element_type)
         Rewriter.replace_value_with_new_type(value, smaller)
-    return module
+    return module, moved
 
 
 def _arrays(module: ModuleOp) -> Iterator[SSAValue]:
@@ -73,5 +91,3 @@ def _boxes(module: ModuleOp) -> Iterator[Box]:
     for op in module.walk():
         if isinstance(bounds := op.properties.get("bounds"), stencil.StencilBoundsAttr):
             yield Box.of(bounds)
-        elif isinstance(op, stencil.AccessOp):
-            yield Box.of(op.get_apply().res[0].type).moved(tuple(op.offset))

@@ -84,12 +84,16 @@ def cslc_arguments(module: ModuleOp, on_hardware: bool) -> list[str]:
     return [*_common_arguments(module), f"--fabric-dims={_dimensions(module, on_hardware)}"]
 
 
+def channels_of(module: ModuleOp) -> int:
+    return min(rectangle_of(decomposition_of(module))[1], _MOST_CHANNELS)
+
+
 def _common_arguments(module: ModuleOp) -> list[str]:
-    machine, (_, height) = machine_of(module), rectangle_of(decomposition_of(module))
+    machine = machine_of(module)
     return [
         *(LAYOUT, "-o", "out", f"--arch={machine.name}"),
         f"--fabric-offsets={machine.memcpy.west},{machine.memcpy.north}",
-        *("--memcpy", f"--channels={min(height, _MOST_CHANNELS)}"),
+        *("--memcpy", f"--channels={channels_of(module)}"),
     ]
 
 

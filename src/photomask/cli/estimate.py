@@ -1,0 +1,32 @@
+"""`photomask estimate`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from photomask.backends.interface import TargetOptions
+from photomask.cli.outputs import check_outputs, pictures
+from photomask.cli.programs import first_stencil
+from photomask.driver.estimate import describe, estimate
+from photomask.driver.report import write_reports
+from photomask.driver.targets import DEFAULT_TARGET, REFERENCE
+from photomask.machine import MACHINES, read_costs
+from photomask.progress import Progress
+
+_NOTE = "These are the miniatures that the estimate timed, not the program at full size."
+
+
+def main(options: Namespace) -> int:
+    check_outputs(options)
+    costs = read_costs(options.costs) if options.costs else None
+    # The script may change directory.
+    report = options.report and not options.page and options.report.absolute()
+    with pictures(options, _NOTE):
+        module, asked = first_stencil(options.program, options.script_arguments)
+        target = options.target or (DEFAULT_TARGET if asked.target == REFERENCE else asked.target)
+        with Progress("estimating"):
+            found = estimate(module, TargetOptions(target, options.fabric, costs=costs))
+        print(describe(found, MACHINES[target]))
+    if report:
+        write_reports(report, [found])
+    return 0

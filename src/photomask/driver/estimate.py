@@ -1,0 +1,172 @@
+"""What a program would do on a wafer at full size, without running it at that size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from photomask.backends.interface import TargetOptions
+from photomask.backends.reference import count_steps
+from photomask.backends.wafer.fit import admitted, fit
+from photomask.backends.wafer.lowering.mapping import rectangle_of
+from photomask.backends.wafer.miniature import Timing, time_in_miniature
+from photomask.backends.wafer.refusal import refusal
+from photomask.backends.wafer.transfers import transfers_of
+from photomask.dialects.program import arguments_of, entry_function, location_of
+from photomask.driver.program import points_per_step
+from photomask.errors import PhotomaskError
+from photomask.machine import MODEL_ERROR, Machine, with_costs
+
+_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""), (1e-3, "m"), (1e-6, "u"))
+_REDUCTIONS = "reductions crossing the fabric"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """docs/estimates.md describes the fields."""
+
+    name: str
+    target: str
+    steps: int
+    points: int
+    pes: int
+    fabric: tuple[int, int]
+    tile: tuple[int, ...]
+    sram_bytes: int
+    cycles_per_step: float
+    steady_cycles_per_step: float
+    clock_hz: float
+    wafer_seconds: float
+    points_per_second: float
+    share_of_peak: float
+    bottleneck: str
+    # The cycles of a step on the busiest PE, by what they go to.
+    cycles_by_use: dict[str, float]
+    link_load: float
+    bytes_in: int
+    bytes_out: int
+    channels: int
+    transfer_seconds: float
+    miniature: tuple[int, int]
+    miniature_steps: int
+    model_error: str
+    caveats: list[str]
+
+
+def estimate(module: ModuleOp, options: TargetOptions) -> Estimate:
+    """Of a checked module, with its scalars at their defaults. What does not fit is refused."""
+    function = entry_function(module)
+    source = admitted(module, options.target)
+    if not (lowering := fit(source, options.fabric)).fits:
+        raise refusal(source, options.fabric, lowering)
+    if not (steps := _steps_of(module)):
+        raise PhotomaskError("this program takes no steps", location_of(function), "give it some")
+    timing = time_in_miniature(source, lowering, steps, options.costs)
+    machine = with_costs(lowering.machine, options.costs or {})
+    work, transfers = timing.mean, transfers_of(lowering)
+    fabric, points = rectangle_of(lowering.decomposition), points_per_step(module)
+    uses = _cycles_by_use(timing)
+    return Estimate(
+        name=function.sym_name.data,
+        target=options.target,
+        steps=steps,
+        points=points,
+        pes=prod(fabric),
+        fabric=fabric,
+        tile=lowering.decomposition.tile,
+        sram_bytes=lowering.sram_bytes,
+        cycles_per_step=work.cycles,
+        steady_cycles_per_step=timing.steady_cycles,
+        clock_hz=machine.clock_hz,
+        wafer_seconds=steps * work.cycles / machine.clock_hz,
+        points_per_second=points * machine.clock_hz / work.cycles,
+        share_of_peak=work.flops / (work.cycles * machine.peak_flops),
+        bottleneck=next(iter(uses)),
+        cycles_by_use=uses,
+        link_load=work.link / work.cycles,
+        bytes_in=transfers.bytes_in,
+        bytes_out=transfers.bytes_out,
+        channels=transfers.channels,
+        transfer_seconds=transfers.seconds,
+        miniature=timing.pes,
+        miniature_steps=timing.steps,
+        model_error="unknown, since costs were replaced." if options.costs else MODEL_ERROR,
+        caveats=timing.caveats,
+    )
+
+
+def _steps_of(module: ModuleOp) -> int:
+    # Counting reads no field, so each can be a single number that looks like a whole array.
+    arrays = {
+        argument.name: np.broadcast_to(
+            np.array(argument.default or 0).astype(argument.dtype), argument.shape
+        )
+        for argument in arguments_of(module)
+    }
+    return count_steps(module, arrays)
+
+
+def _cycles_by_use(timing: Timing) -> dict[str, float]:
+    """The largest first."""
+    work = timing.mean
+    uses = {
+        "vector arithmetic": work.computing,
+        "sending and receiving": work.moving,
+        "scalar code": work.scalar,
+        _REDUCTIONS: timing.reduction_cycles,
+    }
+    uses["waiting"] = work.cycles - sum(uses.values())
+    return {use: n for use, n in sorted(uses.items(), key=lambda item: -item[1]) if n > 0}
+
+
+def with_prefix(value: float, unit: str) -> str:
+    scale, prefix = next((pair for pair in _PREFIXES if value >= pair[0]), _PREFIXES[-1])
+    if unit == "s" and scale > 1:
+        return f"{value:,.0f} s"
+    number = value / scale
+    return f"{number:,.0f} {prefix}{unit}" if number >= 100 else f"{number:.3g} {prefix}{unit}"
+
+
+def describe(found: Estimate, machine: Machine) -> str:
+    """A table of the figures, each with its basis."""
+
+    def by(sizes: tuple[int, ...]) -> str:
+        return "x".join(map(str, sizes))
+
+    cycles = found.cycles_per_step
+    pace = f"{cycles:,.0f}"
+    if abs(found.steady_cycles_per_step - cycles) > cycles / 100:
+        pace += f" on average, and {found.steady_cycles_per_step:,.0f} once under way"
+    shares = ", ".join(f"{use} {n / cycles:.0%}" for use, n in found.cycles_by_use.items())
+    fit = f"yes: {by(found.fabric)} of {by(machine.program_fabric)} PEs, tile {by(found.tile)}"
+    moved = f"{with_prefix(found.bytes_in, 'B')} in and {with_prefix(found.bytes_out, 'B')} out"
+    basis = "modelled" if _REDUCTIONS in found.cycles_by_use else "simulated"
+    rows = [
+        ("fit", "modelled", fit),
+        ("memory", "modelled", f"{found.sram_bytes:,} of {machine.memory_bytes:,} bytes on a PE"),
+        ("cycles per step", basis, pace),
+        ("clock", "published", with_prefix(found.clock_hz, "Hz")),
+        ("points per second", "modelled", with_prefix(found.points_per_second, "points/s")),
+        ("time on the wafer", "modelled", with_prefix(found.wafer_seconds, "s")),
+        ("share of peak", basis, f"{found.share_of_peak:.1%} of the busiest PE's multiply-adds"),
+        ("bottleneck", basis, shares),
+        ("busiest link", basis, f"in use for {found.link_load:.0%} of the cycles"),
+        ("host transfers", "modelled", f"{with_prefix(found.transfer_seconds, 's')} for {moved}"),
+        (
+            "host channels",
+            "published",
+            f"{found.channels} of {with_prefix(machine.host_channel_bytes_per_second, 'B/s')}",
+        ),
+    ]
+    steps = "1 step" if found.steps == 1 else f"{found.steps:,} steps"
+    lines = [f"{found.name} on {found.target}: {steps} of {found.points:,} points"]
+    lines += [f"  {name:<19}{label:<11}{value}" for name, label, value in rows]
+    lines += [
+        f"Simulated: {found.miniature_steps} of the steps, on {by(found.miniature)} of the PEs.",
+        f"Known error: {found.model_error}",
+        *(f"Note: {caveat}." for caveat in found.caveats),
+    ]
+    return "\n".join(lines)
