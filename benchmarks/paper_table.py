@@ -9,7 +9,7 @@ from pathlib import Path
 from photomask.backends.interface import TargetOptions
 from photomask.cli.programs import first_stencil
 from photomask.driver.estimate import estimate
-from photomask.machine import MODEL_ERROR, WSE2
+from photomask.machine import MODEL_ERROR
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # Cells along z, and steps.
@@ -77,8 +77,8 @@ def beside_published(gains):
     row(
         "UVBKE on WSE-2, 746x990x80, TFLOP/s",
         "over 260 (SpaDA, arXiv 2511.09447, from a summary)",
-        f"{uvbke.share_of_peak * WSE2.peak_flops * WSE2.clock_hz * uvbke.pes / 1e12:,.0f}",
-        "We count the operations that our code executes",
+        f"{uvbke.flops_per_second / 1e12:,.0f}",
+        "Ours is one application, with its start-up",
     )
 
 

@@ -43,7 +43,7 @@ PROGRAMS = {
     "line": ("heat.run(field((20000,)), steps=30)", []),
     "fold": ("heat.run(field((20, 15, 12), 'periodic'), steps=12)", []),
     "fold with ghosts": ("heat.run(field((101, 67, 5), 'periodic'), steps=9)", ["--fabric=28x20"]),
-    "mirror": ("heat.run(field((20, 16, 12), 'mirror'), steps=9)", []),
+    "mirror": ("heat.run(field((24, 20, 8), 'mirror'), steps=9)", []),
     "reduction": ("relax.run(field((400, 9, 4)), until=1e-9, steps=9)", []),
     "reduction in tiles": ("relax.run(field((900, 700)), until=1e-9, steps=9)", ["--fabric=40x30"]),
     "reduction on a fold": ("relax.run(field((12, 90, 4), 'periodic'), until=1e-9, steps=3)", []),
@@ -75,15 +75,15 @@ def assert_agrees_with_a_full_run(folder, program, *options):
 @pytest.mark.parametrize(
     ("name", "target", "steps"),
     [
-        ("jacobian", "wse2", 40),
-        ("diffusion", "wse3", 20),
+        ("jacobian", "wse2", 30),
+        ("diffusion", "wse3", 14),
         ("acoustic", "wse2", 13),
         ("seismic", "wse3", 11),
         ("uvbke", "wse3", 1),
     ],
 )
 def test_benchmarks(tmp_path, name, target, steps):
-    size = ["--", "--size", 25, 22, 32, "--steps", steps]
+    size = ["--", "--size", 33, 30, 16, "--steps", steps]
     assert_agrees_with_a_full_run(tmp_path, EXAMPLES / f"{name}.py", "--target", target, *size)
 
 
@@ -98,7 +98,7 @@ def test_layouts(tmp_path, name):
 
 
 def test_replaced_costs(tmp_path):
-    program = write(tmp_path / "program.py", PRELUDE + "heat.run(field((24, 24, 16)), steps=10)")
+    program = write(tmp_path / "program.py", PRELUDE + "heat.run(field((24, 24, 8)), steps=10)")
     costs = write(tmp_path / "costs.json", '{"version": 1, "costs": {"task_switch": 90}}')
 
     slow = assert_agrees_with_a_full_run(tmp_path, program, "--costs", costs)

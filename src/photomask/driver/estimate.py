@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
+from xdsl.dialects import scf, stencil
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
 
 from photomask.backends.interface import TargetOptions
 from photomask.backends.reference import count_steps
@@ -15,12 +17,14 @@ from photomask.backends.wafer.lowering.mapping import rectangle_of
 from photomask.backends.wafer.miniature import Timing, time_in_miniature
 from photomask.backends.wafer.refusal import refusal
 from photomask.backends.wafer.transfers import transfers_of
-from photomask.dialects.program import arguments_of, entry_function, location_of
+from photomask.dialects import grid
+from photomask.dialects.program import Box, arguments_of, entry_function, location_of
 from photomask.driver.program import points_per_step
 from photomask.errors import PhotomaskError
 from photomask.machine import MODEL_ERROR, Machine, with_costs
 
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""), (1e-3, "m"), (1e-6, "u"))
+_FLOPS = {"arith.addf": 1, "arith.subf": 1, "arith.mulf": 1, "arith.divf": 1, "math.fma": 2}
 _REDUCTIONS = "reductions crossing the fabric"
 
 
@@ -41,6 +45,7 @@ class Estimate:
     clock_hz: float
     wafer_seconds: float
     points_per_second: float
+    flops_per_second: float
     share_of_peak: float
     bottleneck: str
     # The cycles of a step on the busiest PE, by what they go to.
@@ -68,7 +73,7 @@ def estimate(module: ModuleOp, options: TargetOptions) -> Estimate:
     machine = with_costs(lowering.machine, options.costs or {})
     work, transfers = timing.mean, transfers_of(lowering)
     fabric, points = rectangle_of(lowering.decomposition), points_per_step(module)
-    uses = _cycles_by_use(timing)
+    uses, flops = _cycles_by_use(timing), _flops_per_step(module) / work.cycles
     return Estimate(
         name=function.sym_name.data,
         target=options.target,
@@ -83,7 +88,8 @@ def estimate(module: ModuleOp, options: TargetOptions) -> Estimate:
         clock_hz=machine.clock_hz,
         wafer_seconds=steps * work.cycles / machine.clock_hz,
         points_per_second=points * machine.clock_hz / work.cycles,
-        share_of_peak=work.flops / (work.cycles * machine.peak_flops),
+        flops_per_second=flops * machine.clock_hz,
+        share_of_peak=flops / (prod(fabric) * machine.peak_flops),
         bottleneck=next(iter(uses)),
         cycles_by_use=uses,
         link_load=work.link / work.cycles,
@@ -109,6 +115,26 @@ def _steps_of(module: ModuleOp) -> int:
     return count_steps(module, arrays)
 
 
+def _flops_per_step(module: ModuleOp) -> float:
+    """Arithmetic on cells as the source has it, whatever the compiler then saves or repeats."""
+
+    def loops_in(op: Operation) -> list[Operation]:
+        return [inner for inner in op.walk() if isinstance(inner, scf.ForOp)]
+
+    steps = [loop for loop in loops_in(module) if loops_in(loop) == [loop]] or [module]
+    total = 0
+    for op in (op for step in steps for op in step.walk()):
+        if isinstance(op, grid.ReduceOp):
+            total += Box.of(op.bounds).size
+        elif isinstance(op, stencil.ApplyOp):
+            varying: set[SSAValue] = set()
+            for inner in op.region.block.ops:
+                if isinstance(inner, stencil.AccessOp) or not varying.isdisjoint(inner.operands):
+                    varying.update(inner.results)
+                    total += _FLOPS.get(inner.name, 0) * Box.of(op.res[0].type).size
+    return total / len(steps)
+
+
 def _cycles_by_use(timing: Timing) -> dict[str, float]:
     """The largest first."""
     work = timing.mean
@@ -122,7 +148,7 @@ def _cycles_by_use(timing: Timing) -> dict[str, float]:
     return {use: n for use, n in sorted(uses.items(), key=lambda item: -item[1]) if n > 0}
 
 
-def with_prefix(value: float, unit: str) -> str:
+def _with_prefix(value: float, unit: str) -> str:
     scale, prefix = next((pair for pair in _PREFIXES if value >= pair[0]), _PREFIXES[-1])
     if unit == "s" and scale > 1:
         return f"{value:,.0f} s"
@@ -142,23 +168,24 @@ def describe(found: Estimate, machine: Machine) -> str:
         pace += f" on average, and {found.steady_cycles_per_step:,.0f} once under way"
     shares = ", ".join(f"{use} {n / cycles:.0%}" for use, n in found.cycles_by_use.items())
     fit = f"yes: {by(found.fabric)} of {by(machine.program_fabric)} PEs, tile {by(found.tile)}"
-    moved = f"{with_prefix(found.bytes_in, 'B')} in and {with_prefix(found.bytes_out, 'B')} out"
+    moved = f"{_with_prefix(found.bytes_in, 'B')} in and {_with_prefix(found.bytes_out, 'B')} out"
+    flops = _with_prefix(found.flops_per_second, "FLOP/s")
     basis = "modelled" if _REDUCTIONS in found.cycles_by_use else "simulated"
     rows = [
         ("fit", "modelled", fit),
         ("memory", "modelled", f"{found.sram_bytes:,} of {machine.memory_bytes:,} bytes on a PE"),
         ("cycles per step", basis, pace),
-        ("clock", "published", with_prefix(found.clock_hz, "Hz")),
-        ("points per second", "modelled", with_prefix(found.points_per_second, "points/s")),
-        ("time on the wafer", "modelled", with_prefix(found.wafer_seconds, "s")),
-        ("share of peak", basis, f"{found.share_of_peak:.1%} of the busiest PE's multiply-adds"),
+        ("clock", "published", _with_prefix(found.clock_hz, "Hz")),
+        ("points per second", "modelled", _with_prefix(found.points_per_second, "points/s")),
+        ("time on the wafer", "modelled", _with_prefix(found.wafer_seconds, "s")),
+        ("share of peak", "modelled", f"{found.share_of_peak:.1%} of these PEs' peak: {flops}"),
         ("bottleneck", basis, shares),
         ("busiest link", basis, f"in use for {found.link_load:.0%} of the cycles"),
-        ("host transfers", "modelled", f"{with_prefix(found.transfer_seconds, 's')} for {moved}"),
+        ("host transfers", "modelled", f"{_with_prefix(found.transfer_seconds, 's')} for {moved}"),
         (
             "host channels",
             "published",
-            f"{found.channels} of {with_prefix(machine.host_channel_bytes_per_second, 'B/s')}",
+            f"{found.channels} of {_with_prefix(machine.host_channel_bytes_per_second, 'B/s')}",
         ),
     ]
     steps = "1 step" if found.steps == 1 else f"{found.steps:,} steps"

@@ -8,7 +8,7 @@ measured on a wider and on a taller miniature, and continued in a straight line.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from math import lcm, prod
+from math import ceil, lcm, prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -36,8 +36,9 @@ from photomask.sdk import stand_ins
 from photomask.sdk.cslc import compile_command
 from photomask.simulator import Profile
 
-# Tiles that remain of each long stretch of the grid, halos aside.
-_TILES = 6
+# A long stretch of the grid keeps enough tiles for a whole exchange to lie clear of its edges,
+# in any phase: twice the tiles that the stencil spans each way, and these.
+_SPARE_TILES = 4
 # Tiles that are added to see how a reduction grows.
 _GROWTH = 32
 # The steps between a short and a long run. In six, two or three time levels come round again.
@@ -56,7 +57,6 @@ class Work(NamedTuple):
     computing: float
     moving: float
     scalar: float
-    flops: float
     # Wavelets over the busiest link of any PE.
     link: float
 
@@ -81,16 +81,16 @@ def time_in_miniature(
     loops = [op for op in ops if isinstance(op, scf.ForOp)]
     period = _period(loops[0]) if len(loops) == 1 else None
 
-    def timed(tiles: Sequence[int]) -> Timing:
+    def timed(added: Sequence[int]) -> Timing:
         with stand_ins(timed=True, costs=costs):
-            return _time(_miniature(source, full, tiles), _tolerances(source), steps, period)
+            return _time(_miniature(source, full, added), _tolerances(source), steps, period)
 
-    least = [_TILES] * len(layout.axes)
+    least = [0] * len(layout.axes)
     timing = base = timed(least)
     if any(isinstance(op, grid.ReduceOp) for op in ops):
         for side, extent in enumerate(rectangle_of(layout)):
             if extent > base.pes[side]:
-                larger = timed([n + _GROWTH * (s == side) for s, n in enumerate(least)])
+                larger = timed([_GROWTH * (n == side) for n in range(len(least))])
                 scale = (extent - base.pes[side]) / (larger.pes[side] - base.pes[side])
                 more = scale * (larger.mean.cycles - base.mean.cycles)
                 steady = scale * (larger.steady_cycles - base.steady_cycles)
@@ -122,12 +122,12 @@ def _caveats(ops: Sequence[Operation], steps: int, timed: int) -> list[str]:
     return caveats
 
 
-def _miniature(source: ModuleOp, full: Lowering, tiles: Sequence[int]) -> Lowering:
+def _miniature(source: ModuleOp, full: Lowering, added: Sequence[int]) -> Lowering:
     layout = full.decomposition
 
     def shortened(axis: int, reach: int, stretches: list[int]) -> list[int]:
         tile = layout.tile[axis]
-        kept = tiles[layout.axes.index(axis)] * tile + max(reach - (_TILES - 2) * tile, 0)
+        kept = tile * (2 * ceil(reach / tile) + _SPARE_TILES + added[layout.axes.index(axis)])
         # Tiles go in pairs, so that the PEs after them keep their parity.
         return [n if n <= kept else kept + (n - kept) % (2 * tile) for n in stretches]
 
@@ -179,7 +179,7 @@ def _counters(profile: Profile, manifest: Mapping[str, Any]) -> NDArray[np.float
     """The fields of `Work` for each PE."""
     computing, moving = profile.computing.astype(float), profile.moving.astype(float)
     links = [count for side, count in profile.exits.items() if side is not Direction.RAMP]
-    rest = profile.busy - computing - moving, profile.flops, np.max(links, axis=0)
+    rest = profile.busy - computing - moving, np.max(links, axis=0)
     return np.stack([clocks(profile, manifest), computing, moving, *rest], axis=-1)
 
 
