@@ -84,7 +84,11 @@ def assert_agrees_with_a_full_run(folder, program, *options):
 )
 def test_benchmarks(tmp_path, name, target, steps):
     size = ["--", "--size", 33, 30, 16, "--steps", steps]
-    assert_agrees_with_a_full_run(tmp_path, EXAMPLES / f"{name}.py", "--target", target, *size)
+    program = EXAMPLES / f"{name}.py"
+
+    estimate = assert_agrees_with_a_full_run(tmp_path, program, "--target", target, *size)
+
+    assert estimate["caveats"] == []
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -151,7 +151,7 @@ def test_the_counters_match_the_program(folder):
     assert (run["roofline"]["x"], run["roofline"]["flops"]) == (1, 2 * 1000)
     assert run["roofline"]["memory_bytes"] == 4 * (3 * 1000 + 200)
     assert run["roofline"]["fabric_bytes"] == 4 * 200
-    assert 3 * run["uses"]["sending and receiving"] == pytest.approx(2 * 200)
+    assert 3 * run["uses"]["operations on the fabric"] == pytest.approx(2 * 200)
     assert sum(run["uses"].values()) == pytest.approx(run["cycles"])
     assert run["lines"][0]["text"] == ADD
 

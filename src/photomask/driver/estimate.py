@@ -139,8 +139,8 @@ def _cycles_by_use(timing: Timing) -> dict[str, float]:
     """The largest first."""
     work = timing.mean
     uses = {
-        "vector arithmetic": work.computing,
-        "sending and receiving": work.moving,
+        "operations in memory": work.computing,
+        "operations on the fabric": work.moving,
         "scalar code": work.scalar,
         _REDUCTIONS: timing.reduction_cycles,
     }

@@ -105,8 +105,8 @@ def _uses(profile: Profile) -> dict[str, float]:
         for grid in (profile.busy, profile.computing, profile.moving, profile.stalled)
     )
     return {
-        "vector arithmetic": computing,
-        "sending and receiving": moving,
+        "operations in memory": computing,
+        "operations on the fabric": moving,
         "scalar code": max(busy - computing - moving, 0),
         "stalled": stalled,
         "idle or switching tasks": max(profile.cycles - busy - stalled, 0),

@@ -47,6 +47,8 @@ _APART = 6
 _BUDGET = 10_000_000
 # With several loops no step stands for the others, so up to this many are run.
 _LONGEST = 48
+# Maths whose time does not depend on its operands.
+_STEADY = {"math.absf", "math.fma", "math.fpowi"}
 
 
 class Work(NamedTuple):
@@ -110,8 +112,8 @@ def _caveats(ops: Sequence[Operation], steps: int, timed: int) -> list[str]:
         caveats.append("the loop may converge before its last step, which ends the run sooner")
     if sum(isinstance(op, scf.ForOp) for op in ops) > 1 and steps > timed:
         caveats.append(f"there are several loops, and the first {timed} steps stand for all")
-    in_stencils = (op for op in ops if isinstance(op.parent_op(), stencil.ApplyOp))
-    if any(isinstance(op, arith.SelectOp) or op.dialect_name() == "math" for op in in_stencils):
+    names = {op.name for op in ops if isinstance(op.parent_op(), stencil.ApplyOp)} - _STEADY
+    if any(name.startswith(("arith.select", "math.")) for name in names):
         caveats.append("choices and maths functions were timed on random data; yours may differ")
     if any(isinstance(op, grid.InjectOp | grid.SampleOp) for op in ops):
         caveats.append("positions are run-time values: one source and one receiver were timed")
