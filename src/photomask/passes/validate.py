@@ -21,19 +21,20 @@ _MATH = """
 SCALAR_OPERATIONS = frozenset(
     [*(f"arith.{name}" for name in _ARITH.split()), *(f"math.{name}" for name in _MATH.split())]
 )
-_IN_FUNCTION = SCALAR_OPERATIONS | {
-    *("stencil.load", "stencil.apply", "stencil.store"),
-    *("scf.for", "scf.while", "scf.condition", "scf.yield", "func.return"),
+# `check` rewrites the rest of these in terms of the former.
+_SCALAR_INPUT = SCALAR_OPERATIONS | {"math.round", "arith.divui", "arith.remui"}
+_IN_BRANCH = _SCALAR_INPUT | {"scf.if", "scf.yield"}
+_IN_FUNCTION = _IN_BRANCH | {
+    *("stencil.load", "stencil.apply", "stencil.store", "stencil.combine", "stencil.alloc"),
+    *("scf.for", "scf.while", "scf.condition", "func.return"),
     *(op.name for op in grid.Grid.operations),
 }
-_IN_APPLY = SCALAR_OPERATIONS | {"stencil.access", "stencil.index", "stencil.return"}
+_IN_APPLY = _IN_BRANCH | {"stencil.access", "stencil.index", "stencil.return", "scf.for"}
 _REMEDIES = {
-    "scf.if": "choose between values with arith.select",
+    "scf.while": "in an apply, use an scf.for with constant bounds",
     "func.call": "inline the function",
-    "stencil.alloc": "pass the field as an argument",
     "stencil.buffer": "give its result the type of its operand",
     "stencil.cast": "cast each argument to one size",
-    "stencil.combine": "store each part to its own range of the field",
     "stencil.reduce": "reduce the apply's result with grid.reduce",
     "stencil.store_result": "give it a value; to leave cells alone, store a smaller range",
     "stencil.dyn_access": "use stencil.access, with constant offsets",
@@ -87,9 +88,11 @@ def _check_block(block: Block, outer: set[SSAValue], allowed: frozenset[str]) ->
         for result in op.results:
             _check_type(op, result.type)
         _check_operation(op)
-        if isinstance(op, scf.ForOp | scf.WhileOp):
-            for region in op.regions:
-                _check_block(region.block, defined, _IN_FUNCTION)
+        if isinstance(op, scf.IfOp):
+            _check_branch(op, in_apply=allowed is _IN_APPLY)
+        if isinstance(op, scf.ForOp | scf.WhileOp | scf.IfOp):
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                _check_block(inner, defined, allowed)
         elif isinstance(op, stencil.ApplyOp):
             _check_block(op.region.block, set(), _IN_APPLY)
         defined.update(op.results)
@@ -112,6 +115,10 @@ def _check_operation(op: Operation) -> None:
     match op:
         case stencil.ApplyOp():
             _check_apply(op)
+        case stencil.CombineOp():
+            _check_combine(op)
+        case stencil.AllocOp() if not isinstance(op.field.type.bounds, stencil.StencilBoundsAttr):
+            refuse_at(op, "this field has no size", "give its bounds, as in [-1,65]x...")
         case stencil.LoadOp() | stencil.StoreOp():
             _check_ranks(op)
         case stencil.AccessOp() if min(axes_of(op)) < 0:
@@ -124,14 +131,19 @@ def _check_operation(op: Operation) -> None:
             _check_loop(op)
         case scf.WhileOp():
             _check_while(op)
-        case _ if op.name in SCALAR_OPERATIONS:
+        case _ if op.name in _SCALAR_INPUT:
             _check_scalar(op)
 
 
 def _check_apply(apply: stencil.ApplyOp) -> None:
-    if apply.dest or apply.bounds or any(isinstance(a.type, stencil.FieldType) for a in apply.args):
+    if apply.dest or any(isinstance(a.type, stencil.FieldType) for a in apply.args):
         cause = "an apply on fields is not supported"
         refuse_at(apply, cause, "give it temps from stencil.load, and stencil.store its results")
+    if apply.bounds is not None:
+        box, result = Box.of(apply.bounds), apply.res[0].type
+        sized = isinstance(result.bounds, stencil.StencilBoundsAttr)
+        if len(box.low) != apply.get_rank() or (sized and Box.of(result) != box):
+            refuse_at(apply, f"the bounds {box} are not those of {result}", "leave out `to`")
     if any(isinstance(value.type, builtin.MemRefType) for value in apply.args):
         refuse_at(apply, "an apply cannot take a memref", "pass it a temp or a scalar")
     body = apply.region.block
@@ -141,6 +153,19 @@ def _check_apply(apply: stencil.ApplyOp) -> None:
         )
     if not isinstance(body.last_op, stencil.ReturnOp):
         refuse_at(apply, "this apply does not end in stencil.return")
+
+
+def _check_combine(combine: stencil.CombineOp) -> None:
+    def kinds(*temps: SSAValue) -> list[tuple[int, Attribute]]:
+        held = [temp.type for temp in temps if isinstance(temp.type, stencil.TempType)]
+        return [(kind.get_num_dims(), kind.element_type) for kind in held]
+
+    results = kinds(*combine.results)
+    parts = kinds(*combine.lower, *combine.lowerext, *combine.upperext)
+    if parts != results or kinds(*combine.lower) != kinds(*combine.upper):
+        refuse_at(combine, "the parts and the results differ in number, axes or element type")
+    if not all(0 <= combine.dim.value.data < rank for rank, _ in results):
+        refuse_at(combine, f"there is no axis {combine.dim.value.data}")
 
 
 def _check_ranks(op: stencil.LoadOp | stencil.StoreOp) -> None:
@@ -154,13 +179,29 @@ def _check_ranks(op: stencil.LoadOp | stencil.StoreOp) -> None:
 
 
 def _check_index(index: stencil.IndexOp) -> None:
-    apply = index.parent_op()
-    assert isinstance(apply, stencil.ApplyOp)
-    rank = apply.get_rank()
+    rank = index.get_apply().get_rank()
     if not 0 <= index.dim.value.data < rank:
         refuse_at(index, f"there is no axis {index.dim.value.data}", f"use 0 to {rank - 1}")
     if len(index.offset) != rank or max(map(abs, index.offset)) >= _COORDINATE_LIMIT:
         refuse_at(index, f"the offset must be {rank} integers of at most 32 bits")
+
+
+def _check_branch(branch: scf.IfOp, in_apply: bool) -> None:
+    remedy = (
+        "do the work at every step, and choose the old or the new value in the apply; "
+        "for work at every nth step, nest two scf.for"
+    )
+    for op in branch.walk():
+        if not in_apply and op.name in _IN_FUNCTION - _IN_BRANCH:
+            refuse_at(branch, f"scf.if chooses between scalars, and cannot hold {op.name}", remedy)
+    if any(kind not in DTYPES for kind in branch.result_types):
+        refuse_at(branch, "scf.if chooses between scalars, not fields or temps", remedy)
+    for region in branch.regions:
+        if not region.blocks and not branch.results:
+            continue
+        last = region.block.last_op if len(region.blocks) == 1 else None
+        if not isinstance(last, scf.YieldOp) or last.operand_types != branch.result_types:
+            refuse_at(branch, "each side of scf.if must yield values of the types of its results")
 
 
 def _check_carried(loop: Operation) -> None:
@@ -188,6 +229,8 @@ def _check_loop(loop: scf.ForOp) -> None:
     _check_carried(loop)
     if loop.res.types != loop.iter_args.types:
         refuse_at(loop, "the results of this loop differ in type from its iter_args")
+    if not isinstance(loop.body.block.last_op, scf.YieldOp):
+        refuse_at(loop, "this loop does not end in scf.yield")
     step = loop.step.owner
     constant = step.value if isinstance(step, arith.ConstantOp) else None
     if isinstance(constant, IntegerAttr) and constant.value.data <= 0:
