@@ -219,8 +219,8 @@ void begin_beside_task(Wafer& wafer, Pe& pe, Operation& operation) {
 }
 
 // Returns false if the task must wait. A send that a real PE has had time to finish may be held up
-// here only by the order of events, so that is a warning. Any other sharing is a fault,
-// except in timed mode, where the first may be late only by the error of the costs.
+// here only by the order of events, so that is a warning. Any other sharing is a fault. In timed
+// mode, whatever has had a cycle for each element may be late only by the error of the costs.
 bool resources_free(Wafer& wafer, Pe& pe, const Operation& operation) {
   if (!find_conflict(wafer, pe, operation).holder) return true;
   drain(wafer);
@@ -228,8 +228,10 @@ bool resources_free(Wafer& wafer, Pe& pe, const Operation& operation) {
   const Operation* holder = conflict.holder;
   if (!holder) return true;
   const bool certain =
-      holder->fabric_inputs || holder->fifos || pe.clock < holder->clock + holder->remaining;
-  if (certain && !wafer.timing) used_twice(pe, operation, conflict);
+      wafer.timing
+          ? !holder->ends_on_control && pe.clock < holder->began + holder->length
+          : holder->fabric_inputs || holder->fifos || pe.clock < holder->clock + holder->remaining;
+  if (certain) used_twice(pe, operation, conflict);
   warn_of_reuse(wafer, pe, operation, conflict);
   pe.context->awaited_thread = holder->thread;
   return false;
@@ -395,7 +397,7 @@ Dsr& find_dsr(Pe& pe, u8 id) {
   if (operation.length == kEndless) operation.remaining = kUnlimited;
   operation.streams = can_stream(operation);
   operation.eager = wafer.shuffle && wafer.shuffle->below(2);
-  operation.clock = pe.clock;
+  operation.began = operation.clock = pe.clock;
   operation.fifo_undo_size = 0;
   if (operation.fifos && staging.slots[0].kind() == Kind::Pointer) {
     Operand scalar = operation.operands[0];

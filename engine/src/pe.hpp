@@ -80,7 +80,7 @@ struct Operation {
   u16 index;
   u16 fifo_undo_size = 0;  // A scalar destination is put back if its FIFO runs dry.
   u32 fifo_undo;
-  u64 clock;
+  u64 began, clock;
   std::array<Operand, 4> operands;
 };
 

@@ -4,6 +4,7 @@ import pytest
 from support.simulator import MACHINES, array, compile_row, pe
 from support.timing import cycles, timed
 
+from photomask.errors import PhotomaskError
 from photomask.isa.image import Direction
 
 pytestmark = pytest.mark.parametrize("machine", MACHINES)
@@ -119,3 +120,15 @@ def test_an_operation_sees_only_the_wavelets_that_have_arrived(tmp_path, machine
     late = timed(image, hop_latency=8).read(1, 0, "z")[:200]
     assert late[0] == 1
     assert late[-1] == 0
+
+
+def test_reusing_a_queue_is_a_fault_only_if_it_is_certainly_too_soon(tmp_path, machine):
+    def twice(pause):
+        sender = pe(program(send(100), work(pause), send(100)), c2="RAMP > EAST")
+        receiver = pe(program(work(1000), receive(200)), c2="WEST > RAMP")
+        return timed(compile_row(tmp_path, sender, receiver, machine=machine))
+
+    (warning,) = twice(200).warnings
+    assert "may still hold it" in warning
+    with pytest.raises(PhotomaskError, match="two operations at once"):
+        twice(20)
