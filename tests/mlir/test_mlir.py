@@ -1,5 +1,6 @@
 """What the MLIR front end accepts, and how it refuses the rest."""
 
+import json
 import re
 
 import numpy as np
@@ -69,6 +70,17 @@ def test_timers_casts_and_generic_syntax(tmp_path, target):
     assert_close(fields["arg1"], np.stack([u[2] / 16, u[2] / 4, u[2]]))
 
 
+@pytest.mark.parametrize("target", ["ref", "wse3"])
+def test_a_program_without_a_loop_is_one_step(tmp_path, target):
+    a, report = noise(6, 4, 3), tmp_path / "report.json"
+
+    inputs = {"arg0": a, "arg1": a}
+    fields = run_mlir(tmp_path, PROGRAM, inputs, "--target", target, "--report", report)
+
+    assert_close(fields["arg1"][1:], 2 * a[:-1])
+    assert json.loads(report.read_text())["kernels"][0]["steps"] == 1
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_on_windows(tmp_path, encoding):
     program = tmp_path / "shift.mlir"
@@ -96,9 +108,9 @@ def test_files_saved_on_windows(tmp_path, encoding):
         (ADD, "%y = arith.addf %x, %x : f64", 7, "f64"),
         (ADD, "%y = arith.addf %x %x : f32", 7, "malformed MLIR"),
         (ADD, '%y = "arith.addf(%x, %x) : (f32, f32) -> f32 // and so on', 7, "string has no end"),
-        (ADD, "%y = math.round %x : f32", 7, "math.round is not supported"),
+        (ADD, "%i = arith.constant 1 : i32 %j = math.ctpop %i : i32 " + ADD, 7, "not supported"),
         (ADD, "%y = quantum.flip %x : f32", 7, "quantum.flip is not a supported operation"),
-        ("  func.return", "  %c = stencil.alloc : !field\nfunc.return", 11, "as an argument"),
+        ("%old = stencil.load %a", "%c = stencil.alloc : !field %old = stencil.load %c", 4, "once"),
         ("%b: !field", "%b: !field, %m: tensor<4xf32>", 3, "arg2 has the unsupported type"),
         ("func.func @", "func.func private @", 1, "one public function, but this has 0"),
         ("func.return\n}", "func.return\n}\nfunc.func @b() { func.return }", 13, "this has 2"),

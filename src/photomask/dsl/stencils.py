@@ -22,6 +22,7 @@ from photomask.driver.targets import BACKENDS
 from photomask.dsl.emit import emit
 from photomask.dsl.expressions import Expression, IntegerScalar, Value, is_condition, representable
 from photomask.dsl.grid import Field
+from photomask.dsl.injections import check_injections
 from photomask.dsl.source import raised_at, refuse
 from photomask.dsl.step import Layout, Step
 from photomask.dsl.trace import (
@@ -29,6 +30,7 @@ from photomask.dsl.trace import (
     RESIDUAL,
     SCALAR,
     STEPS,
+    TIME,
     UNTIL,
     Assign,
     Reduce,
@@ -183,12 +185,15 @@ class Stencil:
                 self._explain(error, given)
             step = self._step(trace, None if until is None else self._residual(trace, returned))
         _refuse_lost_updates(step, trace, given)
+        check_injections(step, trace.positions)
         numbers = {name: trace.scalars[name] for name in step.scalars}
         numbers |= {} if until is None else {UNTIL: until}
         dtype = trace.grid.dtype
         values = {k: representable(v, dtype) for k, v in numbers.items() if v is not _OMITTED}
         count = _step_count(STEPS, 1 if steps is None else steps, 2**63)
         values |= {STEPS: count, FIRST_STEP: _step_count(FIRST_STEP, first_step, 2**31)}
+        if int(first_step) + count > 2**31 and any(node.operation == TIME for node in step.nodes):
+            refuse("pm.time_index() would pass 2**31 - 1", "lower first_step= or steps=")
         values |= {name: count // output.every for name, output in trace.outputs.items()}
         values |= dict.fromkeys(trace.series, count) | {RESIDUAL: 1}
         return _Call(step, trace, values)
