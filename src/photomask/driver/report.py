@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from photomask.backends.interface import Executable
 from photomask.files import replacing
@@ -66,7 +67,8 @@ class Report:
         if self.cycles_per_step is not None:
             text += f"; {self.cycles_per_step:,.0f} cycles a step ({self.cycles_source})"
         if self.converged is not None:
-            residual = "unknown" if self.residual is None else f"{self.residual:.3g}"
+            missing = "not finite" if self.steps else "unknown"
+            residual = missing if self.residual is None else f"{self.residual:.3g}"
             text += f"; {'converged' if self.converged else 'NOT converged'}, residual {residual}"
         if self.pes is not None:
             text += f"; {footprint(self)}"
@@ -84,7 +86,8 @@ def footprint(of: Report | Executable) -> str:
     return f"{text} {of.sram_bytes:,} bytes" + (f" ({', '.join(choices)})" if choices else "")
 
 
-def write_reports(path: Path, reports: Iterable[Report]) -> None:
+def write_reports(path: Path, reports: Iterable[Any]) -> None:
+    """Each of `reports` is a Report or an Estimate."""
     document = {"version": _VERSION, "kernels": [asdict(report) for report in reports]}
     with replacing(path) as stream:
         stream.write(json.dumps(document, indent=2, allow_nan=False).encode() + b"\n")
