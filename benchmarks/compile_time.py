@@ -50,7 +50,8 @@ def error_of(folder):
     from common import noise
     from seismic import DT, with_numpy
 
-    u, speed, steps = noise((*SMALL, DEPTH)), 1500 + 2500 * noise((*SMALL, DEPTH), seed=1), 3
+    shape, steps = (*SMALL, DEPTH), 3
+    u, speed = noise(shape)(), noise(shape, seed=1, low=1500, high=4000)()
     np.savez(folder / "in.npz", u=u, u_prev=u, speed=speed, dt=np.float32(DT), steps=steps)
     command = ["sdk", "bash", "commands.sh", "--input", "in.npz", "--output", "out.npz"]
     subprocess.run([*PHOTOMASK, *command], cwd=folder, check=True, capture_output=True)
