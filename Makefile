@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark lock
+.PHONY: demo test sanitize lint benchmark lock
 
 demo: $(VENV)/installed
 	$(BIN)/photomask run examples/heat.py --check
 
 test: $(VENV)/installed
 	$(BIN)/pytest -n auto
+
+sanitize: $(VENV)/installed
+	PYTHON=$(BIN)/python engine/sanitize.sh
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check
