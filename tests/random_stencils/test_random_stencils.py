@@ -1,6 +1,7 @@
 """Seeded random programs give NumPy's result on the reference and on the wafers.
 
 For a longer run: RANDOM_PROGRAMS=1000 pytest tests/random_stencils -k wafers
+Seeds 492 and 886 then fail with a refusal: their code leaves no room on so small a fabric.
 """
 
 import os

@@ -157,7 +157,11 @@ class _Builtin(NamedTuple):
 
 
 _BUILTINS: dict[str, _Builtin] = {}
-_UNIMPLEMENTED = {"bind_rotating_tasks", "dfilt", "get_symbol_id", "get_symbol_value"} | {
+_UNIMPLEMENTED = {
+    "bind_rotating_tasks",
+    "dfilt",
+    "get_symbol_id",
+    "get_symbol_value",
     "get_tensor_ptr",
     "has_exported_tensors",
 }

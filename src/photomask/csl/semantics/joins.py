@@ -91,8 +91,9 @@ class Join:
         else:
             result = Stored(type_, memory.temporary(code, type_))
         items = code.items
-        for value, code.items in self.arrivals:
-            value = coerce(context, value, type_)
+        for arrived, gap in self.arrivals:
+            code.items = gap
+            value = coerce(context, arrived, type_)
             if isinstance(result, Held):
                 code.emit("move", result.register, memory.operand(context, value))
             else:

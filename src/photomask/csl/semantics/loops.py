@@ -162,8 +162,9 @@ def _counter(context: Context, node: tree.While) -> Cell | None:
     ):
         return None
     counter = look_up(context, step.target.name)
-    usable = isinstance(counter, Cell) and counter.mutable and types.is_integer(counter.type)
-    return counter if usable and isinstance(counter, Cell) else None
+    if isinstance(counter, Cell) and counter.mutable and types.is_integer(counter.type):
+        return counter
+    return None
 
 
 def _is_arithmetic(node: tree.Node) -> bool:
