@@ -111,9 +111,8 @@ def parse_box(parser: AttrParser) -> Box:
     return _box_of(spans)
 
 
-@irdl_attr_definition
-class BoxAttr(Data[Box]):
-    name = "decomp.box"
+class BoxData(Data[Box]):
+    """An attribute or type that is written as one box."""
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Box:
@@ -122,6 +121,11 @@ class BoxAttr(Data[Box]):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
+class BoxAttr(BoxData):
+    name = "decomp.box"
 
 
 @irdl_attr_definition

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, StringAttr, i64
 from xdsl.dialects.stencil import IndexAttr
-from xdsl.ir import Attribute, Block, Data, Dialect, Operation, Region, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
@@ -22,12 +22,10 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 from xdsl.traits import HasAncestor, HasParent, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from photomask.dialects.decomp import BoxAttr, decomposition_of, parse_box
+from photomask.dialects.decomp import BoxAttr, BoxData, decomposition_of
 from photomask.dialects.program import Box
 
 # Marks the innermost loops of the user's program, whose iterations are its steps.
@@ -56,18 +54,10 @@ def verify_heading(heading: StringAttr) -> None:
 
 
 @irdl_attr_definition
-class BufferType(Data[Box], TypeAttribute):
+class BufferType(BoxData, TypeAttribute):
     """The f32 cells of a local box."""
 
     name = "tile.buffer"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Box:
-        with parser.in_angle_brackets():
-            return parse_box(parser)
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
 
 
 def box_of(buffer: SSAValue) -> Box:
