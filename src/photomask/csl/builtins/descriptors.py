@@ -96,10 +96,6 @@ def sized(context: Context, value: Value, type_: types.IntType) -> Value:
     return coerce(context, value, type_)
 
 
-def _length(context: Context, value: Value) -> Value:
-    return sized(context, value, types.U16)
-
-
 def _element(pointer: Value) -> Type:
     type_ = pointer.type
     if not isinstance(type_, PointerType):
@@ -147,7 +143,7 @@ def _fabric_words(call: Invocation, is_input: bool) -> dict[int, Value | int]:
     packed = context.unit.session.options.pack_16bit and "simd_mode" not in settings
     return {
         Word.FLAGS: _flags(settings) | (Flag.PACKED.value if packed else 0),
-        Word.LENGTH: _length(context, settings["extent"]) if "extent" in settings else 0,
+        Word.LENGTH: sized(context, settings["extent"], types.U16) if "extent" in settings else 0,
         Word.COLOR: settings.value("fabric_color", types.COLOR)
         if "fabric_color" in settings
         else UNSET,
@@ -164,7 +160,7 @@ def _circular_words(call: Invocation) -> dict[int, Value | int]:
     wraparound = int(settings.known("wraparound", types.U16, size))
     if not 0 < wraparound <= (size or wraparound):
         raise PhotomaskError("'.wraparound' must lie within the buffer")
-    length = _length(call.context, settings.value("extent"))
+    length = sized(call.context, settings.value("extent"), types.U16)
     return {Word.LENGTH: length, Word.ADDRESS: base, Word.ANCHOR: base, Word.WRAPAROUND: wraparound}
 
 
@@ -199,12 +195,12 @@ def _memory_words(call: Invocation, type_: Type) -> dict[int, Value | int]:
     }
     if type_ is types.MEM1D:
         return words | {
-            Word.LENGTH: _length(context, extents[0]),
+            Word.LENGTH: sized(context, extents[0], types.U16),
             Word.STRIDE: sized(context, strides[0], types.I8),
         }
     words |= {Word.EXTENTS + loop: 1 for loop in range(_LOOPS)}
     for loop, (extent, stride) in enumerate(zip(reversed(extents), strides, strict=True)):
-        words[Word.EXTENTS + loop] = int(known_data(_length(context, extent)))
+        words[Word.EXTENTS + loop] = int(known_data(sized(context, extent, types.U16)))
         words[Word.STEPS + loop] = int(known_data(coerce(context, stride, types.I16)))
     return words
 
@@ -298,7 +294,7 @@ def _increment_dsd_offset(call: Invocation) -> Value:
 def _set_dsd_length(call: Invocation) -> Value:
     descriptor = _descriptor(call, types.MEM1D, types.CIRCULAR, types.FABIN, types.FABOUT)
     with call.about(1):
-        length = _length(call.context, call.context.evaluate(call.nodes[1], types.U16))
+        length = sized(call.context, call.context.evaluate(call.nodes[1], types.U16), types.U16)
     return patch(call.context, descriptor, {Word.LENGTH: length})
 
 
